@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: MIT
+#
+#   make                the module for the running kernel, and the library
+#   make demo           the examples, on this machine's device or else in a guest
+#   make test           the whole suite, in guests
+#   make help           the rest
+
+O ?= build
+KDIR ?= /lib/modules/$(shell uname -r)/build
+VERSION := $(shell sed -n 's/.*UO_VERSION "\(.*\)"/\1/p' uapi/unsafeobj/ioctl.h)
+export O
+
+# A cross build is static, so that a guest needs no libraries, and leaves out what needs others.
+ifdef CROSS_COMPILE
+CC := $(CROSS_COMPILE)gcc
+AR := $(CROSS_COMPILE)ar
+PROGRAM_LDFLAGS := -static
+endif
+
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wundef $(if $(WERROR),-Werror)
+INCLUDES := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 -Iuapi -Ilib/include
+COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP \
+	-c -o $@ $<
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) $(PROGRAM_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	$(OWN_LIBS) -pthread
+SUBMAKE := $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# Each part adds what it needs to build, what it puts on a guest's PATH, and its lines of help.
+PACKAGES := gcc libc6-dev make
+PROGRAMS :=
+HELP :=
+
+.PHONY: all module guest programs help clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: lib module
+
+include lib/build.mk
+include $(wildcard tools/*/build.mk tests/build.mk tests/*/build.mk packaging/build.mk)
+
+module:
+	@tools/vm/module --kdir $(KDIR)
+
+guest:
+	@tools/deps $(sort $(PACKAGES))
+	@+$(SUBMAKE) programs
+
+programs: $(PROGRAMS)
+	@:
+
+$(O)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+help:
+	@printf '%-14s %s\n' 'make' 'the module for the running kernel, and the library' $(HELP)
+
+clean:
+	rm -rf $(O)
+
+-include $(shell find $(O)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: MIT
+
+LIB_SOURCES := $(wildcard lib/*.c lib/concurrent/*.c)
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(O)/obj/%.o)
+LIB_CFLAGS := -fPIC -fvisibility=hidden -fno-semantic-interposition -ftls-model=initial-exec
+SONAME := libunsafeobj.so.0
+STATIC_LIB := $(O)/lib/libunsafeobj.a
+SHARED_LIB := $(O)/lib/libunsafeobj.so.$(VERSION)
+# The same library with its injection points compiled in, for tests.
+INJECT_LIB := $(O)/lib/libunsafeobj-inject.a
+
+.PHONY: lib
+lib: $(STATIC_LIB) $(SHARED_LIB)
+
+$(O)/obj/lib/%.o: OWN_CFLAGS = $(LIB_CFLAGS)
+$(O)/obj/inject/%.o: OWN_CFLAGS = $(LIB_CFLAGS) -DUO_INJECT
+
+$(O)/obj/inject/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+$(STATIC_LIB): $(LIB_OBJECTS)
+$(INJECT_LIB): $(LIB_SOURCES:%.c=$(O)/obj/inject/%.o)
+
+$(O)/lib/%.a:
+	@mkdir -p $(@D)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+# nodelete: threads that outlive a dlclose() still run the library's destructor.
+$(SHARED_LIB): $(LIB_OBJECTS) lib/libunsafeobj.map
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs,-z,nodelete \
+		-Wl,-Bsymbolic-functions,--version-script,lib/libunsafeobj.map -o $@ $(LIB_OBJECTS) -pthread
+	ln -sf $(@F) $(@D)/$(SONAME)
+	ln -sf $(SONAME) $(@D)/libunsafeobj.so

@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Checked access, by ref and field. It refuses a stale or foreign ref, an index out of bounds, a
+ * value that does not fit, a write to a final field and a ref to the wrong layout. Values are 64
+ * bits wide: signed ones sign-extended, floats as their bits. @index is 0 for a scalar.
+ *
+ * A read tests the object's generation before and after. A write can only test it before, so do
+ * not free an object that others are still writing to.
+ */
+#ifndef UNSAFEOBJ_ACCESS_H
+#define UNSAFEOBJ_ACCESS_H
+
+#include <unsafeobj/object.h>
+
+UO_BEGIN_
+
+/*
+ * Three ways to run a struct uo_op, with one meaning: on the mapping, by one ioctl, or many by one
+ * ioctl. <unsafeobj/uring.h> has a fourth. The first two return the status. uo_batch() runs every
+ * operation in order, whatever became of the one before, and returns how many it ran.
+ */
+UO_API int uo_run(struct uo_heap *heap, struct uo_op *op);
+UO_API int uo_call(struct uo_heap *heap, struct uo_op *op);
+UO_API int uo_batch(struct uo_heap *heap, struct uo_op *ops, unsigned int count);
+
+/* Copy out of, copy into and fill @size bytes of a byte array or field, from @index on. */
+UO_API int uo_read(struct uo_heap *heap, uo_ref ref, const struct uo_field *field, uint64_t index,
+		   void *to, size_t size);
+UO_API int uo_write(struct uo_heap *heap, uo_ref ref, const struct uo_field *field, uint64_t index,
+		    const void *from, size_t size);
+UO_API int uo_fill(struct uo_heap *heap, uo_ref ref, const struct uo_field *field, uint64_t index,
+		   uint8_t byte, size_t size);
+
+UO_API int uo_check_target_(const struct uo_heap *heap, const struct uo_field_entry *field,
+			    uint64_t ref);
+UO_API int uo_cell_op_(struct uo_heap *heap, uo_ref ref, unsigned int code, uint32_t index,
+		       uint64_t value, uint64_t *result);
+UO_API int uo_field_failed_(const struct uo_field *field, int error) __attribute__((__cold__));
+
+/* An operation on @field. Set its order, expected, data or size afterwards. */
+UO_INLINE struct uo_op uo_make_op(unsigned int code, uo_ref ref, const struct uo_field *field,
+				  uint64_t index, uint64_t value)
+{
+	struct uo_op op;
+
+	__builtin_memset(&op, 0, sizeof(op));
+	op.code = (uint8_t)code;
+	op.field = (uint16_t)field->index;
+	op.layout = field->layout;
+	op.ref = ref;
+	op.index = index;
+	op.value = value;
+	return op;
+}
+
+/* Applies the rules, as kmod/op.c does, and finds the element. Sets no errno. */
+UO_HELPER_ int uo_locate_(const struct uo_heap *heap, const struct uo_field *field,
+			  const struct uo_op *op, char **element)
+{
+	const struct uo_chunk_entry *chunk;
+	uint64_t count = field->count, *object;
+	int error;
+
+	if (uo_unlikely_(!uo_op_only_looks(op->code) && !heap->writable_))
+		return -EACCES;
+	error = uo_rule_kind(op, field->codes_, field->kind, field->flags);
+	if (uo_unlikely_(error))
+		return error;
+	error = uo_check_(heap, op->ref, field->layout, field->depth_, field->end_, &chunk);
+	if (uo_unlikely_(error))
+		return error;
+	object = uo_head_(heap, op->ref) + 1;
+	if (!count)
+		count = uo_tail_count(chunk, field->offset_, field->kind, uo_get(object));
+	error = uo_rule_bounds(op, count);
+	if (uo_unlikely_(error))
+		return error;
+	*element = (char *)object + field->offset_ + op->index * uo_kind_size(field->kind);
+	return uo_op_stores_ref(op, field->kind) ? uo_check_target_(heap, field->entry, op->value) :
+						   0;
+}
+
+/* After a read: was the object there all along? The fence pairs with the one in allocation. */
+UO_HELPER_ int uo_recheck_(const struct uo_heap *heap, uint64_t ref)
+{
+	uo_load_fence();
+	return uo_likely_(uo_head_matches(uo_get(uo_head_(heap, ref)), ref)) ? 0 : -ESTALE;
+}
+
+/* UO_OP_GET to UO_OP_OR. @seen, which may be null, holds what a CAS expects. */
+UO_HELPER_ int uo_access_(struct uo_heap *heap, unsigned int code, unsigned int order, uo_ref ref,
+			  const struct uo_field *field, uint64_t index, uint64_t value,
+			  uint64_t *seen)
+{
+	uint64_t old = code == UO_OP_CAS ? *seen : 0;
+	struct uo_op op = uo_make_op(code, ref, field, index, value);
+	char *element;
+	int status;
+
+	op.order = (uint8_t)order;
+	op.expected = old;
+	status = uo_rule_shape(&op);
+	if (uo_likely_(!status))
+		status = uo_locate_(heap, field, &op, &element);
+	if (uo_unlikely_(status))
+		return uo_field_failed_(field, status);
+	if ((code == UO_OP_GET || code == UO_OP_ADD) && !field->count &&
+	    uo_layout_is_counter(field->layout)) {
+		uint64_t sum;
+
+		status = uo_cell_op_(heap, ref, code, (uint32_t)index, value, &sum);
+		old = sum;
+	} else {
+		status = uo_apply_(element, field->kind, code, order, value, &old);
+		if (code == UO_OP_GET)
+			status = uo_recheck_(heap, ref);
+	}
+	if (uo_unlikely_(status < 0))
+		return uo_field_failed_(field, status);
+	if (seen && !(code == UO_OP_CAS && status))
+		*seen = uo_kind_value(field->kind, old);
+	return status;
+}
+
+/* @order is UO_VOLATILE, UO_PLAIN, or UO_ACQUIRE for a get and UO_RELEASE for a put. */
+UO_INLINE int uo_field_get(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
+			   uint64_t index, unsigned int order, uint64_t *value)
+{
+	return uo_access_(heap, UO_OP_GET, order, ref, field, index, 0, value);
+}
+
+UO_INLINE int uo_field_put(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
+			   uint64_t index, unsigned int order, uint64_t value)
+{
+	return uo_access_(heap, UO_OP_PUT, order, ref, field, index, value, NULL);
+}
+
+/* 1 if it swapped; else 0, with what it saw in *@expected. */
+UO_INLINE int uo_field_cas(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
+			   uint64_t index, uint64_t *expected, uint64_t value)
+{
+	return uo_access_(heap, UO_OP_CAS, UO_VOLATILE, ref, field, index, value, expected);
+}
+
+/* These store the value they saw in *@old, unless @old is null. A counter reports 0. */
+UO_INLINE int uo_field_swap(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
+			    uint64_t index, uint64_t value, uint64_t *old)
+{
+	return uo_access_(heap, UO_OP_SWAP, UO_VOLATILE, ref, field, index, value, old);
+}
+
+UO_INLINE int uo_field_add(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
+			   uint64_t index, uint64_t value, uint64_t *old)
+{
+	return uo_access_(heap, UO_OP_ADD, UO_VOLATILE, ref, field, index, value, old);
+}
+
+UO_INLINE int uo_field_and(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
+			   uint64_t index, uint64_t value, uint64_t *old)
+{
+	return uo_access_(heap, UO_OP_AND, UO_VOLATILE, ref, field, index, value, old);
+}
+
+UO_INLINE int uo_field_or(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
+			  uint64_t index, uint64_t value, uint64_t *old)
+{
+	return uo_access_(heap, UO_OP_OR, UO_VOLATILE, ref, field, index, value, old);
+}
+
+UO_END_
+
+#endif

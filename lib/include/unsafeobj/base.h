@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+/* Types and errors. In every header, a name that ends in an underscore is not for callers. */
+#ifndef UNSAFEOBJ_BASE_H
+#define UNSAFEOBJ_BASE_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <unsafeobj/rules.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "unsafeobj needs a little-endian machine"
+#endif
+
+#ifdef __cplusplus
+#define UO_BEGIN_ extern "C" {
+#define UO_END_ }
+#else
+#define UO_BEGIN_
+#define UO_END_
+#endif
+
+#define UO_API __attribute__((__visibility__("default")))
+#define UO_HELPER_ static inline __attribute__((__always_inline__))
+
+/* The library compiles each of these once more, as a symbol for other languages. */
+#ifndef UO_INLINE
+#define UO_INLINE UO_HELPER_
+#endif
+
+#define uo_likely_(x) __builtin_expect(!!(x), 1)
+#define uo_unlikely_(x) __builtin_expect(!!(x), 0)
+
+/* A ref names an object in every process. It is an enum so that layouts can tell it from a u64. */
+__extension__ enum uo_ref_ {
+	UO_NULL,
+	UO_REF_WIDTH_ = 0xffffffffffffffffULL
+};
+typedef enum uo_ref_ uo_ref __attribute__((__aligned__(8)));
+
+/* A client: one address space attached to one heap. Never 0; see UO_TOKEN_MASK. */
+typedef uint64_t uo_token;
+
+/* UO_FOREVER, UO_NOW, or the result of uo_after() or uo_at(). */
+typedef uint64_t uo_deadline;
+
+/* The kind of the scalar, or of the array's elements, that @p points to. Pointers have none. */
+#ifdef __cplusplus
+extern "C++" {
+#include <type_traits>
+
+template <typename T> constexpr unsigned int uo_kind_of_()
+{
+	static_assert((std::is_arithmetic<T>::value || std::is_enum<T>::value) && sizeof(T) <= 8,
+		      "a shared field is a number, a bool, a uo_ref, or an array of those");
+	using number = typename std::conditional<std::is_enum<T>::value, std::underlying_type<T>,
+						 std::remove_cv<T>>::type::type;
+
+	return std::is_same<T, enum uo_ref_>::value ? UO_REF :
+	       std::is_same<T, bool>::value	    ? UO_BOOL :
+	       std::is_floating_point<T>::value	    ? (sizeof(T) == 4 ? UO_F32 : UO_F64) :
+						      UO_I8 + 2 * __builtin_ctz(sizeof(T)) +
+							  (std::is_unsigned<number>::value ||
+							   std::is_same<T, char>::value);
+}
+
+template <typename T>
+using uo_element_ = typename std::remove_cv<typename std::remove_extent<T>::type>::type;
+template <typename T> uo_element_<T> uo_value_(T *);
+}
+
+#define UO_TYPE_(p) decltype(uo_value_(p))
+#define UO_KIND_(p) uo_kind_of_<UO_TYPE_(p)>()
+#else
+/* An enum is compatible with its integer type, but not with another enum. */
+__extension__ enum uo_not_ref_ {
+	UO_NOT_REF_WIDTH_ = 0xffffffffffffffffULL
+};
+
+/* clang-format off */
+#define UO_CASE_(type, result) type: result, type *: result
+#define UO_IS_(p, type) _Generic(*(p), UO_CASE_(type, 1), default: 0)
+#define UO_NO_POINTER_(p)							\
+	sizeof(struct {								\
+		int a_pointer_cannot_be_shared : 1 - 2 *			\
+			(__builtin_classify_type(*(p)) == __builtin_classify_type("") && \
+			 __builtin_types_compatible_p(__typeof__(*(p)), __typeof__((void)0, *(p)))); \
+	})
+#define UO_KIND_(p)								\
+	(UO_NO_POINTER_(p) && UO_IS_(p, enum uo_ref_) && !UO_IS_(p, enum uo_not_ref_) ? UO_REF : \
+	 _Generic(*(p),								\
+		  UO_CASE_(bool, UO_BOOL),					\
+		  UO_CASE_(char, UO_U8),					\
+		  UO_CASE_(signed char, UO_I8),					\
+		  UO_CASE_(unsigned char, UO_U8),				\
+		  UO_CASE_(short, UO_I16),					\
+		  UO_CASE_(unsigned short, UO_U16),				\
+		  UO_CASE_(int, UO_I32),					\
+		  UO_CASE_(unsigned int, UO_U32),				\
+		  UO_CASE_(long, sizeof(long) == 8 ? UO_I64 : UO_I32),		\
+		  UO_CASE_(unsigned long, sizeof(long) == 8 ? UO_U64 : UO_U32),	\
+		  UO_CASE_(long long, UO_I64),					\
+		  UO_CASE_(unsigned long long, UO_U64),				\
+		  UO_CASE_(float, UO_F32),					\
+		  UO_CASE_(double, UO_F64)))
+/* clang-format on */
+#define UO_TYPE_(p) __typeof__(*(p))
+#endif
+
+UO_BEGIN_
+
+/* Why this thread's last failed call failed: one printable line, valid until its next failure. */
+UO_API const char *uo_error(void);
+
+/*
+ * Sets errno and the text of uo_error(), and returns @error, which is negative. It is for code
+ * that builds on the library. A null @format gives the usual meaning of @error here. Control
+ * characters in the text are escaped, and uo_error() itself may be an argument.
+ */
+UO_API int uo_fail(int error, const char *format, ...)
+	__attribute__((__cold__, __format__(__printf__, 2, 3)));
+
+UO_END_
+
+#endif

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Declaring layouts, and asking about them.
+ *
+ *	struct node { int64_t id; uint8_t tag[8]; uo_ref next; };
+ *	UO_LAYOUT(node, UO_FINAL(id), UO_FIELD(tag), UO_REF_TO(next, node));
+ *
+ * The typed calls, such as uo_new(heap, node), register a declaration at its first use.
+ */
+#ifndef UNSAFEOBJ_LAYOUT_H
+#define UNSAFEOBJ_LAYOUT_H
+
+#include <unsafeobj/heap.h>
+
+UO_BEGIN_
+
+#define UO_AUTO 0xffffffffU
+#define UO_FIELD_STATIC 2 /* in struct uo_field alone */
+
+/* The statics of "NAME" are the one instance of the layout "NAME$static", and have that name too. */
+#define UO_STATICS_SUFFIX "$static"
+
+struct uo_field_decl {
+	const char *name;
+	const char *target; /* the layout that a ref must be an instance of, or null */
+	uint32_t kind;
+	uint32_t flags; /* UO_FIELD_FINAL */
+	uint32_t offset; /* or UO_AUTO: the first aligned place after the field before */
+	uint32_t count; /* elements; 0 for a tail */
+};
+
+struct uo_decl {
+	const char *name;
+	const struct uo_field_decl *fields; /* in any order */
+	uint32_t nr_fields;
+	uint32_t size; /* 0: up to the end of the last field */
+	uint32_t align; /* 0: 8 */
+	uint32_t flags; /* UO_LAYOUT_ABSTRACT */
+	const char *parent; /* the name of a registered layout, or null */
+	uint32_t base; /* the bytes at the start that are the parent's; 0: its whole size */
+	/* The macros use the rest; leave it zero. */
+	uint32_t key_;
+	struct uo_decl *(*parent_)(void);
+	int (*initialiser_)(struct uo_heap *heap, void *statics);
+};
+
+/* A field, resolved for checked access through one handle. */
+struct uo_field {
+	const struct uo_field_entry *entry; /* its name and target */
+	uint32_t layout; /* the layout that declares it */
+	uint32_t index; /* among that layout's own fields */
+	uint32_t kind;
+	uint32_t flags; /* UO_FIELD_FINAL, UO_FIELD_STATIC */
+	uint32_t count; /* elements; 0 for a tail */
+	uint32_t offset_;
+	uint32_t end_;
+	uint32_t depth_;
+	uint32_t codes_;
+};
+
+/*
+ * Registers @decl and returns the layout's id. The same declaration again, an earlier version
+ * (its first fields) and a later one (fields appended) all give that id. Any other gets EEXIST,
+ * and uo_error() names the field and both declarations. A reader can only look a layout up.
+ */
+UO_API int uo_register(struct uo_heap *heap, const struct uo_decl *decl);
+
+/* The id of the layout @name. Built-in ones are "i64[]" and the like, "uo.counter", "uo.fcounter". */
+UO_API int uo_layout_find(const struct uo_heap *heap, const char *name);
+
+/* The entry of layout @id, from 1 up, or null past the last. */
+UO_INLINE const struct uo_layout_entry *uo_layout(const struct uo_heap *heap, uint32_t id)
+{
+	if (id - 1 >= uo_get_ordered(&heap->header_->nr_layouts))
+		return NULL;
+	return UO_TABLE_(heap, uo_layout_entry, UO_AT_LAYOUTS) + id;
+}
+
+/* Field number @index among those that @layout itself declares. ENOENT past the last. */
+UO_API int uo_field_at(const struct uo_heap *heap, uint32_t layout, uint32_t index,
+		       struct uo_field *field);
+
+/* The field @name: the layout's own, else one of its statics, else likewise in its ancestors. */
+UO_API int uo_field_find(const struct uo_heap *heap, uint32_t layout, const char *name,
+			 struct uo_field *field);
+
+/* The offset in an instance, or in the statics. Each refuses the other sort of field: EINVAL. */
+UO_API int uo_field_offset(const struct uo_field *field);
+UO_API int uo_static_offset(const struct uo_field *field);
+
+/* "i64" for UO_I64, or null; and back, or EINVAL. */
+UO_API const char *uo_kind_name(unsigned int kind);
+UO_API int uo_kind_find(const char *name);
+
+UO_API int uo_resolve_slow_(struct uo_heap *heap, struct uo_decl *decl);
+UO_API void *uo_statics_(struct uo_heap *heap, struct uo_decl *owner, struct uo_decl *statics);
+
+UO_HELPER_ int uo_resolve_(struct uo_heap *heap, struct uo_decl *decl)
+{
+	uint32_t id = uo_get_ordered(&heap->layouts_[uo_get(&decl->key_)]);
+
+	return uo_likely_(id) ? (int)id : uo_resolve_slow_(heap, decl);
+}
+
+UO_END_
+
+/* The id of the layout declared for struct @tag. */
+#define uo_layout_id(heap, tag) uo_resolve_(heap, uo_decl_##tag##_())
+
+/*
+ * The statics of @tag. The first caller in the heap runs their initialiser while the others wait.
+ * If it is killed, or returns a negative errno, the statics are zeroed and the next caller runs it.
+ */
+#define uo_statics(heap, tag) \
+	((struct tag##_statics *)uo_statics_(heap, uo_decl_##tag##_(), uo_decl_##tag##_statics_()))
+
+/* clang-format off */
+#define UO_MEMBER_(member) (((uo_struct_ *)0)->member)
+#define UO_KIND_SIZE_(kind) ((kind) <= UO_U8 ? 1U : (kind) <= UO_U16 ? 2U : \
+			     (kind) <= UO_U32 || (kind) == UO_F32 ? 4U : 8U)
+
+/* A member with any flags, and with a target given as a string or NULL. */
+#define UO_FIELD_AS(member, flags, target)						\
+	{ #member, target, UO_KIND_(&UO_MEMBER_(member)), flags,			\
+	  offsetof(uo_struct_, member),							\
+	  sizeof(UO_MEMBER_(member)) / UO_KIND_SIZE_(UO_KIND_(&UO_MEMBER_(member))) }
+#define UO_FIELD(member) UO_FIELD_AS(member, 0, NULL)
+#define UO_FINAL(member) UO_FIELD_AS(member, UO_FIELD_FINAL, NULL)
+#define UO_REF_TO(member, target) UO_FIELD_AS(member, 0, #target)
+
+/*
+ * A flexible array member, whose length is chosen at allocation and kept in the struct's first
+ * member: a uint64_t, declared UO_FINAL. The tail must start at a multiple of 8.
+ */
+#define UO_TAIL(member) \
+	{ #member, NULL, UO_KIND_(&UO_MEMBER_(member)[0]), 0, offsetof(uo_struct_, member), 0 }
+
+#define UO_DECLARE_(tag, name, flags, parent, base, initialiser, ...)			\
+	static inline __attribute__((__unused__)) struct uo_decl *uo_decl_##tag##_(void) \
+	{										\
+		typedef struct tag uo_struct_;						\
+		static const struct uo_field_decl uo_fields_[] = { __VA_ARGS__ };	\
+		static struct uo_decl uo_decl_ = {					\
+			name, uo_fields_, sizeof(uo_fields_) / sizeof(uo_fields_[0]),	\
+			sizeof(uo_struct_), __alignof__(uo_struct_), flags, NULL, base,	\
+			0, parent, initialiser						\
+		};									\
+											\
+		return &uo_decl_;							\
+	}										\
+	struct tag
+/* clang-format on */
+
+#define UO_LAYOUT(tag, ...) UO_LAYOUT_AS(tag, #tag, 0, __VA_ARGS__)
+#define UO_ABSTRACT(tag, ...) UO_LAYOUT_AS(tag, #tag, UO_LAYOUT_ABSTRACT, __VA_ARGS__)
+#define UO_LAYOUT_AS(tag, name, flags, ...) \
+	UO_DECLARE_(tag, name, flags, NULL, 0, NULL, __VA_ARGS__)
+
+/* For a struct whose first member is a struct @parent. List only the fields that follow it. */
+#define UO_EXTENDS(tag, parent, ...) UO_EXTENDS_AS(tag, #tag, 0, parent, __VA_ARGS__)
+#define UO_EXTENDS_AS(tag, name, flags, parent, ...) \
+	UO_DECLARE_(tag, name, flags, uo_decl_##parent##_, sizeof(struct parent), NULL, __VA_ARGS__)
+
+/*
+ * The static fields of @tag: the members of a struct named @tag with "_statics" added.
+ * @initialiser is null, or an int (struct uo_heap *heap, void *statics).
+ */
+#define UO_STATICS(tag, initialiser, ...) \
+	UO_DECLARE_(tag##_statics, NULL, 0, NULL, 0, initialiser, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Allocating and freeing objects, and going between refs and pointers. A pointer stays readable
+ * until uo_close(), even after its object is freed; only a ref can tell that it has been.
+ */
+#ifndef UNSAFEOBJ_OBJECT_H
+#define UNSAFEOBJ_OBJECT_H
+
+#include <unsafeobj/layout.h>
+
+UO_BEGIN_
+
+/* What to allocate. */
+struct uo_spec {
+	uint32_t layout;
+	uint32_t flags; /* UO_OWNED; in uo_create() also UO_EXCL */
+	uint64_t length; /* of an array, a counter or another tail */
+	const void *init; /* the object's first bytes, its length among them; the rest is zero */
+	size_t init_size;
+};
+
+UO_API uo_ref uo_alloc(struct uo_heap *heap, const struct uo_spec *spec);
+
+/* Any writer may free any object. ESTALE if it has been freed already. Its names go with it. */
+UO_API int uo_free(struct uo_heap *heap, uo_ref ref);
+
+/* Lets an object that the caller owns outlive it. EPERM if it is another client's. */
+UO_API int uo_disown(struct uo_heap *heap, uo_ref ref);
+
+/* The token, alive or just dead, of the object's owner; 0 if it has none or is gone. */
+UO_API uo_token uo_owner(const struct uo_heap *heap, uo_ref ref);
+
+/* An array has a uint64_t length, then from UO_ARRAY_BASE elements of uo_kind_size() bytes. */
+UO_API uo_ref uo_new_array(struct uo_heap *heap, unsigned int kind, uint64_t length);
+
+/* A byte array that holds a copy of @bytes. */
+UO_API uo_ref uo_new_bytes(struct uo_heap *heap, const void *bytes, size_t size);
+
+/* The elements of an array of @kind, checked. @length may be null. */
+UO_API void *uo_elements(const struct uo_heap *heap, uo_ref ref, unsigned int kind,
+			 uint64_t *length);
+
+/* The length of an array or another tail, bounded by its slot. EPROTOTYPE if there is none. */
+UO_API int64_t uo_length(const struct uo_heap *heap, uo_ref ref);
+
+UO_API int uo_layout_of(const struct uo_heap *heap, uo_ref ref);
+
+/* 1 if the object's layout is @layout or descends from it, else 0. */
+UO_API int uo_instance_of(const struct uo_heap *heap, uo_ref ref, uint32_t layout);
+
+/* The same in every process, for the object's life. */
+UO_API uint32_t uo_identity_hash(uo_ref ref);
+
+/* The live object after @ref, by position. Starts from UO_NULL, and ends with it. */
+UO_API uo_ref uo_next_object(const struct uo_heap *heap, uo_ref ref);
+
+/* The live object that @address lies in. */
+UO_API uo_ref uo_object_at(const struct uo_heap *heap, const void *address);
+
+UO_API void *uo_new_(struct uo_heap *heap, struct uo_decl *decl, unsigned int flags,
+		     const void *init);
+UO_API void *uo_deref_(struct uo_heap *heap, struct uo_decl *decl, uo_ref ref);
+
+/* The chunk entry of the slot that @ref names, live or not; null if it names none. */
+UO_HELPER_ const struct uo_chunk_entry *uo_slot_(const struct uo_heap *heap, uint64_t ref)
+{
+	const struct uo_chunk_entry *chunk =
+		UO_TABLE_(heap, uo_chunk_entry, UO_AT_CHUNKS) + uo_ref_chunk(ref);
+
+	if (uo_unlikely_(uo_ref_chunk(ref) >= uo_get_ordered(&heap->header_->nr_chunks) ||
+			 !uo_chunk_has_slot(chunk, ref)))
+		return NULL;
+	return chunk;
+}
+
+UO_HELPER_ uint64_t *uo_head_(const struct uo_heap *heap, uint64_t ref)
+{
+	return (uint64_t *)(void *)(heap->objects_ + uo_ref_offset(ref)) - 1;
+}
+
+/* Is @ref a live instance of @layout with at least @size bytes? Sets no errno. */
+UO_HELPER_ int uo_check_(const struct uo_heap *heap, uint64_t ref, uint32_t layout, uint32_t depth,
+			 uint32_t size, const struct uo_chunk_entry **chunk)
+{
+	int error;
+
+	*chunk = uo_slot_(heap, ref);
+	if (!*chunk)
+		return -ENXIO;
+	error = uo_rule_instance(*chunk,
+				 UO_TABLE_(heap, uo_layout_entry, UO_AT_LAYOUTS) + (*chunk)->layout,
+				 layout, depth, size);
+	if (uo_unlikely_(error))
+		return error;
+	return uo_likely_(uo_head_matches(uo_get_ordered(uo_head_(heap, ref)), ref)) ? 0 : -ESTALE;
+}
+
+/* Does @ref, which may be any 64 bits, name a live object? */
+UO_INLINE bool uo_is_live(const struct uo_heap *heap, uo_ref ref)
+{
+	return uo_slot_(heap, ref) && uo_head_matches(uo_get_ordered(uo_head_(heap, ref)), ref);
+}
+
+/* The address of an object, unchecked. Null for UO_NULL. */
+UO_INLINE void *uo_address(const struct uo_heap *heap, uo_ref ref)
+{
+	return ref ? uo_head_(heap, ref) + 1 : NULL;
+}
+
+/* The ref of the live object that starts at @object, unchecked. UO_NULL for null or a free slot. */
+UO_INLINE uo_ref uo_ref_of(const struct uo_heap *heap, const void *object)
+{
+	uint64_t head = object ? uo_get((const uint64_t *)object - 1) : 0;
+
+	if (!(head & UO_HEAD_LIVE))
+		return UO_NULL;
+	return (uo_ref)(head >> 32 << 32 | (size_t)((const char *)object - heap->objects_) / 8);
+}
+
+UO_END_
+
+/* A pointer to a struct @tag, or a compile error. */
+#define UO_CONST_(tag, p) (1 ? (p) : (const struct tag *)0)
+
+/* A new struct @tag: zeroed; freed when this client dies; a copy of *@init. */
+#define uo_new(heap, tag) ((struct tag *)uo_new_(heap, uo_decl_##tag##_(), 0, NULL))
+#define uo_new_owned(heap, tag) ((struct tag *)uo_new_(heap, uo_decl_##tag##_(), UO_OWNED, NULL))
+#define uo_new_from(heap, tag, init) \
+	((struct tag *)uo_new_(heap, uo_decl_##tag##_(), 0, UO_CONST_(tag, init)))
+
+/* The address of @ref, if it is a live instance of @tag with room for this version of it. */
+#define uo_deref(heap, tag, ref) ((struct tag *)uo_deref_(heap, uo_decl_##tag##_(), ref))
+
+#endif

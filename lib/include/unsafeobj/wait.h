@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Sleeping and waking. A word is any 32-bit or 64-bit field. A call that blocks fails with
+ * ETIMEDOUT at its deadline, which makes UO_NOW its try form, and with EINTR if a signal handler
+ * without SA_RESTART runs. A wake-up wins over both.
+ */
+#ifndef UNSAFEOBJ_WAIT_H
+#define UNSAFEOBJ_WAIT_H
+
+#include <time.h>
+#include <unsafeobj/heap.h>
+
+UO_BEGIN_
+
+/* @nanoseconds from now; and @time on the monotonic clock, or else on the real-time one. */
+UO_API uo_deadline uo_after(uint64_t nanoseconds);
+UO_API uo_deadline uo_at(const struct timespec *time, bool realtime);
+UO_API bool uo_expired(uo_deadline deadline);
+
+/* Holds at most one permit. One thread at a time may park on it; any number may unpark. */
+typedef uint32_t uo_parker;
+
+/* Takes the permit, waiting for one if need be. It returns 0 in no other case. */
+UO_API int uo_park(struct uo_heap *heap, uo_parker *parker, uo_deadline deadline);
+
+/* The same, asleep in futex(2). It does not wake if an unparker dies half way through its call. */
+UO_API int uo_park_futex(struct uo_heap *heap, uo_parker *parker, uo_deadline deadline);
+
+/* Gives the permit, and wakes either kind of sleeper. No system call unless there is one. */
+UO_API int uo_unpark(struct uo_heap *heap, uo_parker *parker);
+
+/* The FUTEX_WAKE that a UO_OP_UNPARK owes when the module gives it the status 1. */
+UO_API int uo_unpark_futex(uo_parker *parker);
+
+/* Waits until *@word is not @old. Whoever changes it calls uo_notify(). Readers may wait. */
+#define uo_wait(heap, word, old, deadline) \
+	uo_wait_word(heap, word, sizeof(*(word)), UO_BITS_(word, old), deadline)
+UO_API int uo_wait_word(struct uo_heap *heap, const void *word, size_t size, uint64_t old,
+			uo_deadline deadline);
+
+/*
+ * The two halves of a wait, for building locks and queues.
+ *
+ * uo_spin() returns true if the word changes within some tens of microseconds. It gives up at once
+ * while spinning has not been paying off for this thread.
+ *
+ * uo_sleep() sleeps once, if the word is still @old and uo_deaths() is still @deaths. It returns 0
+ * when there is reason to look again: either had changed, a wake-up came, or a writer went away.
+ */
+UO_API bool uo_spin(const void *word, size_t size, uint64_t old, uo_deadline deadline);
+UO_API int uo_sleep(struct uo_heap *heap, const void *word, size_t size, uint64_t old,
+		    uint32_t deaths, uo_deadline deadline);
+
+/* Turns spinning off, or on again, for the calling thread. */
+UO_API void uo_set_spinning(bool on);
+
+/* How many threads are asleep on @word. */
+UO_API int uo_sleepers(const struct uo_heap *heap, const void *word);
+
+UO_API int uo_wake_(struct uo_heap *heap, const void *word, uint32_t count);
+
+/*
+ * Wakes up to @count sleeping writers (1, or UO_ALL), every sleeping reader and every watch, and
+ * returns how many threads it woke. No system call unless there are some. The change to @word
+ * must have been volatile, as a CAS is: that pairs with the sleeper's fence in kmod/sleep.c.
+ */
+UO_INLINE int uo_wake(struct uo_heap *heap, const void *word, uint32_t count)
+{
+	uint64_t offset = (uintptr_t)word - (uintptr_t)heap->objects_;
+	uint32_t key = uo_get_volatile(&heap->header_->waiters[uo_wait_bucket(offset)]);
+
+	if (uo_likely_(!key) || (key != uo_wait_key(offset) && key != UO_WAIT_SEVERAL))
+		return 0;
+	return uo_wake_(heap, word, count);
+}
+
+/* uo_wake() after a change of any order. */
+UO_INLINE int uo_notify(struct uo_heap *heap, const void *word, uint32_t count)
+{
+	uo_full_fence();
+	return uo_wake(heap, word, count);
+}
+
+/*
+ * A poller is a descriptor for epoll or io_uring, non-blocking and close-on-exec, which the caller
+ * closes. It reads as struct uo_event: one for each client that dies from now on, and one for each
+ * watched word that has been notified since it was last reported. Look at a word after watching
+ * it, and after a death: a writer may have died between its store and its notify.
+ */
+UO_API int uo_poller(struct uo_heap *heap);
+UO_API int uo_watch(struct uo_heap *heap, int poller, const void *word, uint64_t cookie);
+UO_API int uo_unwatch(struct uo_heap *heap, int poller, const void *word);
+
+/* Reads up to @count events, and returns how many: 0 if there are none. */
+UO_API int uo_events(int poller, struct uo_event *events, unsigned int count);
+
+UO_END_
+
+#endif

@@ -1,0 +1,261 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
+/*
+ * The calls of /dev/unsafeobj. Every struct is the same on 32 and 64 bits. Unknown flags, and
+ * reserved or unused members that are not zero, get EINVAL. A call that fails changes nothing.
+ *
+ * Sleepers and wakers keep this contract:
+ *
+ *	sleeper (in the module)			waker
+ *	  store header.waiters[bucket]		  store the word
+ *	  full fence				  full fence
+ *	  load the word and header.deaths	  load header.waiters[bucket]
+ *	  sleep if both are as expected		  UO_IOC_WAKE if it may name the word
+ *
+ * so at least one sees the other. A waker that dies half way raises header.deaths, which wakes all.
+ */
+#ifndef _UAPI_UNSAFEOBJ_IOCTL_H
+#define _UAPI_UNSAFEOBJ_IOCTL_H
+
+#include <linux/errno.h>
+#include <linux/ioctl.h>
+#include <unsafeobj/region.h>
+
+#define UO_VERSION "0.1.0"
+#define UO_ABI 1
+#define UO_DEVICE "/dev/unsafeobj"
+
+#define UO_FEATURE_URING 1 /* IORING_OP_URING_CMD */
+
+struct uo_version {
+	__u32 abi;
+	__u32 features;
+	char release[24];
+};
+
+#define UO_CREATE 1 /* make the heap if it is missing */
+#define UO_EXCL 2 /* fail if the heap, or the name, exists */
+#define UO_KEEP 4 /* the heap outlives its users, until it is removed */
+#define UO_RDONLY 8
+#define UO_OWNED 16 /* the object is freed when its client dies */
+
+#define UO_HEAP_NAME_SIZE 256
+#define UO_OWN_GROUP 0xffffffffU
+
+struct uo_attach_args {
+	char name[UO_HEAP_NAME_SIZE]; /* "" makes a heap with no name */
+	__u64 max_size; /* these three describe a new heap; a size of 0 is the default */
+	__u32 mode;
+	__u32 gid; /* one of the caller's groups, or UO_OWN_GROUP */
+	__u32 flags;
+	__u32 reserved;
+};
+
+struct uo_remove_args {
+	char name[UO_HEAP_NAME_SIZE];
+};
+
+struct uo_heap_info {
+	__u64 id; /* UO_IOC_NEXT_HEAP takes the previous one, or 0 */
+	__u64 max_size;
+	__u64 granted; /* of max_size */
+	__u64 trimmed; /* of granted */
+	__u64 control; /* bytes in the control area */
+	__u32 uid;
+	__u32 gid;
+	__u32 mode;
+	__u32 flags; /* UO_KEEP; from UO_IOC_STAT also UO_RDONLY */
+	__u32 nr_clients; /* alive */
+	__u32 nr_unreaped; /* dead, and their chunks and objects not yet taken back */
+	char name[UO_HEAP_NAME_SIZE];
+};
+
+struct uo_join_args {
+	__u64 anchor; /* the address of a mapping of UO_MAP_ANCHOR */
+	__u64 token; /* out */
+};
+
+/* Why a layout was refused. These break a rule, and get EINVAL. */
+#define UO_FAULT_NAME 1
+#define UO_FAULT_KIND 2 /* or a count, flag or target that the kind cannot have */
+#define UO_FAULT_ALIGN 3
+#define UO_FAULT_OVERLAP 4
+#define UO_FAULT_SIZE 5
+#define UO_FAULT_DUPLICATE 6
+#define UO_FAULT_TAIL 7
+#define UO_FAULT_PARENT 8
+/* These differ from the layout of that name, and get EEXIST. */
+#define UO_DIFF_FIELD 9
+#define UO_DIFF_SIZE 10
+#define UO_DIFF_ALIGN 11
+#define UO_DIFF_PARENT 12
+#define UO_DIFF_FLAGS 13
+
+#define UO_NO_FIELD 0xffffffffU
+
+struct uo_register_args {
+	char name[UO_IDENT_SIZE];
+	__u64 fields; /* struct uo_field_entry[nr_fields], by rising offset */
+	__u32 nr_fields;
+	__u32 size; /* a multiple of 8 */
+	__u32 align; /* a power of two, from 8 */
+	__u32 flags; /* UO_LAYOUT_ABSTRACT */
+	__u32 parent; /* a layout id, or 0 */
+	__u32 base; /* the bytes at the start that are the parent's */
+	__u32 fault; /* out */
+	__u32 fault_field; /* out: an index in fields, or UO_NO_FIELD */
+};
+
+struct uo_create_args {
+	__u64 name;
+	__u32 name_length;
+	__u32 flags; /* UO_EXCL */
+	__u32 layout;
+	__u32 init_size;
+	__u64 init; /* the object's first bytes; the module fills in a length */
+	__u64 length; /* of the tail */
+	__u64 owner; /* the caller's token, or 0 */
+	__u64 ref; /* out */
+};
+
+#define UO_BIND_ANY 1 /* whatever the name is bound to, ignoring expected */
+#define UO_BIND_FREE 2 /* free the object that loses the name */
+
+/* A CAS on a name, in which 0 stands for "unbound". */
+struct uo_bind_args {
+	__u64 name;
+	__u32 name_length;
+	__u32 flags;
+	__u64 expected;
+	__u64 ref;
+	__u64 seen; /* out */
+};
+
+#define UO_MAX_LEASED_STRIDE (1U << 18)
+
+struct uo_lease_args {
+	__u64 client;
+	__u64 length; /* of the tail */
+	__u32 layout; /* 0 only gives back */
+	__u32 give_back; /* the first chunk of a leased span, or 0; kept if the call fails */
+};
+
+#define UO_OP_GET 1
+#define UO_OP_PUT 2
+#define UO_OP_CAS 3
+#define UO_OP_SWAP 4
+#define UO_OP_ADD 5
+#define UO_OP_AND 6
+#define UO_OP_OR 7
+#define UO_OP_READ 8 /* size bytes of a byte field, from index on, to data */
+#define UO_OP_WRITE 9
+#define UO_OP_FILL 10
+#define UO_OP_NOTIFY 11 /* wakes up to value sleepers */
+#define UO_OP_UNPARK 12
+#define UO_OP_PARK 13 /* value is a deadline */
+#define UO_OP_FENCE 14
+#define UO_OP_NEW 15 /* index is the length, value the owner, data and size the first bytes */
+#define UO_OP_FREE 16
+#define UO_NR_OPS 17
+
+/* For UO_OP_GET, UO_OP_PUT and UO_OP_FENCE. Every other change is volatile. */
+#define UO_VOLATILE 0
+#define UO_ACQUIRE 1
+#define UO_RELEASE 2
+#define UO_PLAIN 3
+
+/*
+ * Values are 64 bits wide: see uo_kind_value(). A float is its bits. The status is an error below
+ * zero; else 1 if a CAS swapped or an unpark still owes a FUTEX_WAKE; else 0.
+ */
+struct uo_op {
+	__u8 code;
+	__u8 order;
+	__u16 field; /* an index among the layout's own fields */
+	__u32 layout;
+	__u64 ref;
+	__u64 index;
+	__u64 value;
+	union {
+		__u64 expected;
+		__u64 data;
+	};
+	__u64 size;
+	__u64 result; /* out: the value seen, a new ref, or the number woken */
+	__s64 status; /* out */
+};
+
+#define UO_MAX_BATCH 65536
+
+struct uo_batch_args {
+	__u64 ops;
+	__u32 count;
+	__u32 reserved;
+};
+
+/* In the cmd area of an SQE whose cmd_op is UO_IOC_OP or UO_IOC_BATCH. */
+struct uo_ring_cmd {
+	__u64 arg;
+	__u64 reserved;
+};
+
+/* A deadline is absolute, in nanoseconds: on CLOCK_MONOTONIC, or with this bit CLOCK_REALTIME. */
+#define UO_REALTIME (1ULL << 63)
+#define UO_NOW 0ULL
+#define UO_FOREVER (~0ULL)
+
+struct uo_sleep_args {
+	__u64 offset; /* of a word in the object area */
+	__u64 expected;
+	__u64 deadline;
+	__u32 size; /* 4 or 8 */
+	__u32 deaths;
+};
+
+#define UO_ALL 0x7fffffffU
+
+struct uo_wake_args {
+	__u64 offset;
+	__u32 count; /* of writers; sleeping readers and watches are always told. 0 in a query */
+	__u32 reserved;
+};
+
+struct uo_watch_args {
+	__u64 offset;
+	__u64 cookie; /* 0 in UO_IOC_UNWATCH */
+};
+
+#define UO_EVENT_NOTIFY 1 /* value is the watch's cookie */
+#define UO_EVENT_DEATH 2 /* value is the client's token */
+#define UO_EVENT_LOST 3 /* value deaths fell out of the log unread */
+
+struct uo_event {
+	__u32 type;
+	__u32 reserved;
+	__u64 value;
+};
+
+#define UO_IOC_TYPE 0xb9
+/* On any descriptor of the device. UO_IOC_VERSION is the same in every ABI. */
+#define UO_IOC_VERSION _IOR(UO_IOC_TYPE, 0x40, struct uo_version)
+#define UO_IOC_ATTACH _IOW(UO_IOC_TYPE, 0x41, struct uo_attach_args)
+#define UO_IOC_REMOVE _IOW(UO_IOC_TYPE, 0x42, struct uo_remove_args)
+#define UO_IOC_NEXT_HEAP _IOWR(UO_IOC_TYPE, 0x43, struct uo_heap_info)
+/* On an attached one. */
+#define UO_IOC_STAT _IOR(UO_IOC_TYPE, 0x44, struct uo_heap_info)
+#define UO_IOC_JOIN _IOWR(UO_IOC_TYPE, 0x45, struct uo_join_args)
+#define UO_IOC_REGISTER _IOWR(UO_IOC_TYPE, 0x46, struct uo_register_args) /* returns the id */
+#define UO_IOC_CREATE _IOWR(UO_IOC_TYPE, 0x47, struct uo_create_args) /* returns 1 if it is new */
+#define UO_IOC_BIND _IOWR(UO_IOC_TYPE, 0x48, struct uo_bind_args) /* returns 1 if it swapped */
+#define UO_IOC_LEASE _IOW(UO_IOC_TYPE, 0x49, struct uo_lease_args) /* returns the first chunk */
+#define UO_IOC_TRIM _IO(UO_IOC_TYPE, 0x4a) /* returns the chunks trimmed */
+#define UO_IOC_OP _IOWR(UO_IOC_TYPE, 0x4b, struct uo_op) /* returns the status */
+#define UO_IOC_BATCH _IOW(UO_IOC_TYPE, 0x4c, struct uo_batch_args) /* returns the number run */
+#define UO_IOC_SLEEP _IOW(UO_IOC_TYPE, 0x4d, struct uo_sleep_args)
+#define UO_IOC_WAKE _IOW(UO_IOC_TYPE, 0x4e, struct uo_wake_args) /* returns the number woken */
+#define UO_IOC_SLEEPERS _IOW(UO_IOC_TYPE, 0x4f, struct uo_wake_args) /* returns the number asleep */
+#define UO_IOC_POLLER _IO(UO_IOC_TYPE, 0x50) /* returns a descriptor that reads as events */
+/* On a poller. */
+#define UO_IOC_WATCH _IOW(UO_IOC_TYPE, 0x51, struct uo_watch_args)
+#define UO_IOC_UNWATCH _IOW(UO_IOC_TYPE, 0x52, struct uo_watch_args)
+
+#endif
