@@ -21,5 +21,6 @@
 #include <unsafeobj/access.h>
 #include <unsafeobj/counter.h>
 #include <unsafeobj/wait.h>
+#include <unsafeobj/queue.h>
 
 #endif
