@@ -21,6 +21,7 @@
 #include <unsafeobj/access.h>
 #include <unsafeobj/counter.h>
 #include <unsafeobj/wait.h>
+#include <unsafeobj/metrics.h>
 #include <unsafeobj/queue.h>
 
 #endif
