@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/* What the subcommands share. A helper that cannot do its job calls die(), unless it says not. */
+#ifndef CLI_H
+#define CLI_H
+
+#include <stdio.h>
+#include <unsafeobj.h>
+#include <yajl/yajl_gen.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define NORETURN __attribute__((noreturn))
+
+#define NANOSECONDS 1000000000ULL
+
+enum status {
+	STATUS_OK,
+	STATUS_NO, /* a failed comparison, a time-out, a fault found */
+	STATUS_ERROR,
+};
+
+/* main.c */
+
+#define MAX_OPTIONS 6
+#define ANY_NUMBER INT32_MAX
+
+struct command_option {
+	const char *name; /* without its dashes */
+	const char *value; /* such as "SECONDS"; null if it takes none */
+	const char *help;
+};
+
+/* clang-format off */
+#define JSON_OPTION { "json", NULL, "print JSON" }
+/* clang-format on */
+
+struct args {
+	const struct command *command;
+	char **operands; /* ends with a null */
+	int count;
+	const char *options[MAX_OPTIONS];
+};
+
+struct command {
+	const char *name;
+	const char *usage; /* the operands, such as "HEAP [NAME]" */
+	const char *summary; /* a phrase in lower case */
+	const char *help; /* lines of at most 80 columns, each with its newline */
+	const char *examples; /* likewise, not indented */
+	int min_operands;
+	int max_operands;
+	bool runs_command; /* options end at the last required operand, a command's name */
+	struct command_option options[MAX_OPTIONS];
+	enum status (*run)(const struct args *args);
+};
+
+extern const struct command cmd_create, cmd_rm, cmd_ls, cmd_show, cmd_define, cmd_new, cmd_get,
+	cmd_set, cmd_add, cmd_cas, cmd_wait, cmd_lock, cmd_top, cmd_metrics, cmd_dump, cmd_load,
+	cmd_check, cmd_doctor;
+
+/* The value of one of the command's options: "" if it takes none, and null if it was not given. */
+const char *option(const struct args *args, const char *name);
+
+/* text.c */
+
+/* One line on stderr. The whole of it goes through put_text(), so pass names as they are. */
+void say(const char *format, ...) PRINTF(1, 2);
+void die(const char *format, ...) PRINTF(1, 2) NORETURN;
+
+/* Pass on the result of a library call, or die of uo_error(); and of an allocation. */
+int64_t must(int64_t result);
+void *must_have(void *allocation);
+
+/* A string to free. */
+char *format(const char *format, ...) PRINTF(1, 2);
+
+/* Makes room in @array, null at first, for element number @count. */
+void *grow(void *array, size_t count, size_t element_size);
+
+/* How many bytes at the start of @text are valid UTF-8; and also cannot command a terminal. */
+size_t valid_length(const char *text, size_t size);
+size_t harmless_length(const char *text, size_t size);
+
+/*
+ * Untrusted text, in the form that printf %b takes back: a backslash is doubled, and control
+ * characters and invalid UTF-8 become \xNN. escape() returns a string to free.
+ */
+void put_text(FILE *out, const char *text, size_t size);
+char *escape(const char *text, size_t size);
+
+/* Dies if anything written to stdout was lost. main() calls it last. */
+void flush_output(void);
+
+/* value.c */
+
+#define VALUE_SIZE 32
+
+/*
+ * Values are 64 bits wide, as in checked access. parse_value() does not die: it returns null, or
+ * a reason such as "is out of range". It takes no ref. format_value() returns @buffer, holding the
+ * shortest text that parses to the same value; a ref is "null" or hexadecimal.
+ */
+const char *parse_value(unsigned int kind, const char *text, uint64_t *value);
+char *format_value(unsigned int kind, uint64_t value, char buffer[VALUE_SIZE]);
+
+/* These die naming @what, such as "--timeout". Seconds come back as nanoseconds. */
+uint64_t parse_number(const char *what, const char *text, uint64_t least, uint64_t most);
+uint64_t parse_seconds(const char *what, const char *text);
+uint64_t parse_size(const char *what, const char *text);
+char *format_size(uint64_t bytes, char buffer[VALUE_SIZE]);
+
+/* heap.c */
+
+/* @flags are 0 or UO_RDONLY. */
+struct uo_heap *open_heap(const char *name, unsigned int flags);
+
+/* The options --mode, --group and --max-size, for a command that makes a heap. */
+/* clang-format off */
+#define HEAP_OPTIONS								\
+	{ "mode", "MODE", "who may attach, in octal, as for a file (0600)" },	\
+	{ "group", "GROUP", "the heap's group, by name or number (your own)" },	\
+	{ "max-size", "SIZE", "the most it may grow to, with K, M or G (1G)" }
+/* clang-format on */
+struct uo_heap_options heap_options(const struct args *args);
+
+/* object.c */
+
+struct binding {
+	uo_ref ref;
+	char *name;
+};
+
+/* Every name in the heap, sorted by its bytes. */
+struct binding *list_names(const struct uo_heap *heap, size_t *count);
+void free_names(struct binding *names, size_t count);
+
+/* The first of an object's names as they were at the first call, or null. For one heap only. */
+const char *name_of(const struct uo_heap *heap, uo_ref ref);
+
+uo_ref find_object(const struct uo_heap *heap, const char *name);
+
+/* The name of the object's layout, or null if the object has gone. */
+const char *layout_name(const struct uo_heap *heap, uo_ref ref);
+
+/* The elements of @field in this object; below zero if it is too old to have it, or has gone. */
+int64_t field_length(struct uo_heap *heap, uo_ref ref, const struct uo_field *field);
+
+struct field_walk {
+	struct uo_field field;
+	uint64_t length;
+	uint32_t depth, index;
+};
+
+/* Steps through the fields that an object has, inherited ones first, from a zeroed @walk. */
+bool next_field(struct uo_heap *heap, uo_ref ref, struct field_walk *walk);
+
+/* table.c */
+
+struct libscols_table;
+
+/* @headings end with a null. One that starts with '>' is aligned to the right. */
+struct libscols_table *table_new(const char *const *headings);
+#define TABLE(...) table_new((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Adds the next cell, row by row. The text is escaped. */
+void table_cell(struct libscols_table *table, const char *format, ...) PRINTF(2, 3);
+
+/* Prints the table on stdout, and frees it. */
+void table_print(struct libscols_table *table);
+
+/* json.c */
+
+/* One document, streamed to stdout. A null @key is for the top level and for an array's elements. */
+yajl_gen json_begin(void);
+void json_end(yajl_gen json);
+void json_object(yajl_gen json, const char *key);
+void json_object_end(yajl_gen json);
+void json_array(yajl_gen json, const char *key);
+void json_array_end(yajl_gen json);
+
+/* Bytes that are not UTF-8 become the four characters \xNN. A null @text is null. */
+void json_text(yajl_gen json, const char *key, const char *text);
+void json_bytes(yajl_gen json, const char *key, const char *text, size_t size);
+
+/* Integers have all their digits. NaN, infinities and refs but null are strings. */
+void json_value(yajl_gen json, const char *key, unsigned int kind, uint64_t value);
+void json_number(yajl_gen json, const char *key, uint64_t number);
+void json_bool(yajl_gen json, const char *key, bool truth);
+
+#endif

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: MIT
+/* The command line, and the help that is made from each subcommand's description of itself. */
+#include <ctype.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+#pragma weak cmd_create
+#pragma weak cmd_rm
+#pragma weak cmd_ls
+#pragma weak cmd_show
+#pragma weak cmd_define
+#pragma weak cmd_new
+#pragma weak cmd_get
+#pragma weak cmd_set
+#pragma weak cmd_add
+#pragma weak cmd_cas
+#pragma weak cmd_wait
+#pragma weak cmd_lock
+#pragma weak cmd_top
+#pragma weak cmd_metrics
+#pragma weak cmd_dump
+#pragma weak cmd_load
+#pragma weak cmd_check
+#pragma weak cmd_doctor
+
+/* What getopt_long() returns for an operand, and for a command's first option. */
+#define OPERAND 1
+#define FIRST_OPTION 256
+
+static const struct command *const commands[] = {
+	&cmd_create, &cmd_rm,	   &cmd_ls,   &cmd_show, &cmd_define, &cmd_new,
+	&cmd_get,    &cmd_set,	   &cmd_add,  &cmd_cas,	 &cmd_wait,   &cmd_lock,
+	&cmd_top,    &cmd_metrics, &cmd_dump, &cmd_load, &cmd_check,  &cmd_doctor,
+};
+
+static int count_options(const struct command *command)
+{
+	int count = 0;
+
+	while (count < MAX_OPTIONS && command->options[count].name)
+		count++;
+	return count;
+}
+
+const char *option(const struct args *args, const char *name)
+{
+	for (int i = 0; i < count_options(args->command); i++)
+		if (!strcmp(args->command->options[i].name, name))
+			return args->options[i];
+	return NULL;
+}
+
+static void print_overview(FILE *out)
+{
+	fputs("Usage: unsafeobj COMMAND [OPTION]... [OPERAND]...\n"
+	      "Work with typed, atomic objects that are shared between processes.\n"
+	      "\nCommands:\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (commands[i])
+			fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nExamples:\n"
+	      "  unsafeobj create web\n"
+	      "  unsafeobj add web hits 1\n"
+	      "  unsafeobj get web hits\n"
+	      "  unsafeobj lock web deploy -- make install\n"
+	      "\nThe exit status is 0 for success, 1 for a failed comparison or a time-out, and\n"
+	      "2 for an error. See also unsafeobj COMMAND --help, and unsafeobj --version.\n",
+	      out);
+}
+
+static void print_help(const struct command *command)
+{
+	printf("Usage: unsafeobj %s [OPTION]...%s%s\n%c%s.\n", command->name,
+	       *command->usage ? " " : "", command->usage, toupper(*command->summary),
+	       command->summary + 1);
+	printf("\n%s\nOptions:\n", command->help);
+	for (int i = 0; i < count_options(command); i++) {
+		const struct command_option *known = &command->options[i];
+
+		printf("  --%s %-*s %s\n", known->name, 18 - (int)strlen(known->name),
+		       known->value ?: "", known->help);
+	}
+	printf("  %-21s %s\n\nExamples:\n", "--help", "print this help");
+	for (const char *line = command->examples; *line; line += *line == '\n') {
+		int length = strcspn(line, "\n");
+
+		printf("  %.*s\n", length, line);
+		line += length;
+	}
+}
+
+static void print_version(void)
+{
+	struct uo_version module = {};
+	int error = uo_module_version(&module);
+
+	printf("unsafeobj %s (ABI %u)\n", UO_VERSION, UO_ABI);
+	if (error && error != -EPROTO)
+		printf("module unavailable: %s\n", uo_error());
+	else
+		printf("module %.*s (ABI %u)\n", (int)sizeof(module.release), module.release,
+		       module.abi);
+}
+
+static NORETURN void finish(enum status status)
+{
+	flush_output();
+	exit(status);
+}
+
+static const struct command *find_command(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (commands[i] && !strcmp(commands[i]->name, name))
+			return commands[i];
+	die("unknown %s '%s'; see unsafeobj --help", *name == '-' ? "option" : "command", name);
+}
+
+/* There are no short options but -h, so -5, -.5 and -inf can be operands. */
+static bool is_negative_number(const char *word)
+{
+	uint64_t value;
+
+	return *word == '-' &&
+	       (isdigit((unsigned char)word[1]) || !parse_value(UO_F64, word, &value));
+}
+
+static bool reached_command(const struct args *args)
+{
+	return args->command->runs_command && args->count == args->command->min_operands;
+}
+
+/* getopt_long() is started afresh on each word, so that it never sees a negative number. */
+static int parse_word(struct args *args, const struct option *table, int argc, char **argv)
+{
+	const char *word = argv[1], *name = args->command->name;
+	int found;
+
+	optind = 0;
+	found = getopt_long(argc, argv, "-:h", table, NULL);
+	switch (found) {
+	case OPERAND:
+		args->operands[args->count++] = optarg;
+		break;
+	case 'h':
+		print_help(args->command);
+		finish(STATUS_OK);
+	case ':':
+		die("%s needs a value; see unsafeobj %s --help", word, name);
+	case '?':
+		die("%s does not take the option '%s'; see unsafeobj %s --help", name, word, name);
+	default:
+		args->options[found - FIRST_OPTION] = optarg ?: "";
+	}
+	return optind - 1;
+}
+
+/* @argv starts with the command's name, and is gathered into its operands in place. */
+static struct args parse_args(int argc, char **argv)
+{
+	struct option table[MAX_OPTIONS + 2] = { { "help", no_argument, NULL, 'h' } };
+	const struct command *command = find_command(argv[0]);
+	struct args args = { .command = command, .operands = argv };
+	int next = 1;
+
+	for (int i = 0; i < count_options(command); i++)
+		table[i + 1] = (struct option){ command->options[i].name,
+						command->options[i].value ? required_argument :
+									    no_argument,
+						NULL, FIRST_OPTION + i };
+	while (next < argc && !reached_command(&args)) {
+		if (!strcmp(argv[next], "--")) {
+			next++;
+			break;
+		}
+		if (is_negative_number(argv[next]))
+			args.operands[args.count++] = argv[next++];
+		else
+			next += parse_word(&args, table, argc - next + 1, argv + next - 1);
+	}
+	while (next < argc)
+		args.operands[args.count++] = argv[next++];
+	args.operands[args.count] = NULL;
+
+	if (args.count < command->min_operands || args.count > command->max_operands)
+		die("too %s operands; usage: unsafeobj %s %s",
+		    args.count < command->min_operands ? "few" : "many", command->name,
+		    command->usage);
+	return args;
+}
+
+/* A heap's descriptor must not take the place of a closed standard one. Writes to these fail. */
+static void plug_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH | O_CLOEXEC) < 0)
+			exit(STATUS_ERROR);
+}
+
+int main(int argc, char **argv)
+{
+	const char *first = argc > 1 ? argv[1] : "";
+	struct args args;
+
+	plug_standard_descriptors();
+	setvbuf(stderr, NULL, _IOLBF, 0);
+	/* For the width of a table's cells. Numbers are the same in every locale. */
+	setlocale(LC_CTYPE, "");
+
+	if (argc < 2) {
+		print_overview(stderr);
+		return STATUS_ERROR;
+	}
+	if (!strcmp(first, "--version")) {
+		print_version();
+	} else if (strcmp(first, "--help") && strcmp(first, "-h") && strcmp(first, "help")) {
+		args = parse_args(argc - 1, argv + 1);
+		finish(args.command->run(&args));
+	} else if (argc > 2) {
+		print_help(find_command(argv[2]));
+	} else {
+		print_overview(stdout);
+	}
+	finish(STATUS_OK);
+}
