@@ -21,6 +21,8 @@
 #include <unsafeobj/access.h>
 #include <unsafeobj/counter.h>
 #include <unsafeobj/wait.h>
+#include <unsafeobj/lock.h>
+#include <unsafeobj/semaphore.h>
 #include <unsafeobj/metrics.h>
 #include <unsafeobj/queue.h>
 
