@@ -24,6 +24,7 @@ UO_BEGIN_
 struct uo_semaphore {
 	uo_ref ref; /* UO_NULL if the call that made the handle failed */
 	struct uo_heap *heap_;
+	void *permits_;
 	uint32_t max_limit_;
 };
 
