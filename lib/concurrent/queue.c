@@ -33,8 +33,14 @@
 /* Centuries away, so only damage gets there. */
 #define LAST_POSITION (1ULL << 61)
 
-/* A call that need not wait runs as one function. */
+#define PREFETCH_SLOTS 4
+
+/* A call that need not wait runs as one function. x86 prefetches for writing only if asked to. */
+#ifdef __x86_64__
+#define FLAT __attribute__((flatten, target("prfchw")))
+#else
 #define FLAT __attribute__((flatten))
+#endif
 
 static uint32_t index_of(const struct uo_queue *queue, uint64_t position)
 {
@@ -147,6 +153,13 @@ static int try_send(struct call *call)
 			break;
 	}
 	fill(call, position);
+	/* A receiver had that slot's lines last, and a CAS would stand still while they came back. */
+	position += PREFETCH_SLOTS;
+	if (position < limit && is_position(queue, position)) {
+		__builtin_prefetch(slot_at(queue, position), 1);
+		if (sizeof(struct queue_slot) + call->size > LINE)
+			__builtin_prefetch((char *)slot_at(queue, position) + LINE, 1);
+	}
 	return 0;
 }
 

@@ -11,11 +11,15 @@
  * A bell that nobody answers falls silent. So a busy event loop costs its peers no system call
  * until it has drained the queue, and the call that tells it so arms the bell again.
  */
+#include <sys/param.h>
+
 #include "../inject.h"
 #include "queue.h"
 
-#define SLIP_MESSAGES 128
-#define SLIP_NS 24
+/* Nanoseconds of slip: for each message of the last batch; at most for each slot; and in all. */
+#define SLIP_PER_MESSAGE 128
+#define SLIP_PER_SLOT 8
+#define SLIP_MAX 4096
 
 /* Returns the value to sleep on. The fence pairs with the volatile change before each ring(). */
 static uint64_t arm(uint64_t *bell)
@@ -55,14 +59,13 @@ static void slip(const struct call *call, unsigned int what)
 {
 	struct uo_queue *queue = call->queue;
 	uint32_t batch = (uint32_t)call->head - uo_get(&queue->last_wait[what]);
+	uint32_t most = MIN(queue->capacity * SLIP_PER_SLOT, SLIP_MAX);
 	uo_deadline until;
 
 	uo_put(&queue->last_wait[what], (uint32_t)call->head);
-	if (batch > queue->capacity / 4)
-		batch = queue->capacity / 4;
 	if (batch < 2)
 		return;
-	until = uo_after(SLIP_NS * (batch < SLIP_MESSAGES ? batch : SLIP_MESSAGES));
+	until = uo_after(MIN((batch - 1ULL) * SLIP_PER_MESSAGE, most));
 	while (!uo_expired(until))
 		;
 }
