@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash disable=SC2154,SC2034
+# Booting a guest, from the options of tools/vm/run. It writes the files console, stdout, stderr
+# and result in $work. Files never push back, so QEMU holds no output when the guest ends.
+
+# /dev/kvm can exist on a CPU that cannot run a guest, which then hangs.
+kvm_works()
+{
+	[ -r /dev/kvm ] && [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo &&
+		{ true <>/dev/kvm; } 2>/dev/null
+}
+
+# Sets the array qemu.
+qemu_command()
+{
+	local console=ttyS0 stream number=0
+
+	if [ "$arch" = arm64 ]; then
+		qemu=(qemu-system-aarch64 -M "virt,gic-version=3" -cpu neoverse-n1)
+		qemu+=(-accel "tcg,thread=multi")
+		console=ttyAMA0
+	elif kvm_works; then
+		qemu=(qemu-system-x86_64 -accel kvm -cpu host)
+	else
+		qemu=(qemu-system-x86_64 -accel "tcg,thread=multi" -cpu max)
+	fi
+	# Level 5 lets warnings through. A busy host must not fail the boot-time timer check.
+	qemu+=(-smp "$cpus" -m "$memory" -nodefaults -nic none -display none -no-reboot
+		-kernel "$image" -initrd initramfs -serial file:console
+		-append "console=$console loglevel=5 panic=-1 oops=panic no_timer_check $append")
+
+	# Without ioeventfd, a write is in its file by the time that it returns in the guest.
+	[ "$ports" = serial ] || qemu+=(-device "virtio-serial-pci,ioeventfd=off,max_ports=4")
+	for stream in stdout stderr result; do
+		if [ "$ports" = serial ]; then
+			qemu+=(-serial "file:$stream")
+		else
+			qemu+=(-chardev "file,id=$stream,path=$stream"
+				-device "virtserialport,chardev=$stream,nr=$((++number))")
+		fi
+	done
+}
+
+# Copies a stream as it grows. If nobody reads it any more, the guest need not go on.
+follow()
+{
+	if ! tail -c +1 -f -s 0.05 "--pid=$guest" "$work/$1"; then
+		: >"$work/unread"
+		kill "$guest"
+	fi 2>/dev/null
+}
+
+# Sets qemu_status. QEMU dies with this shell, even if that is killed outright.
+boot()
+{
+	qemu_command
+	touch "$work"/{console,stdout,stderr,result}
+	env -C "$work" setpriv --pdeathsig TERM timeout --foreground -k 2 "$timeout" "${qemu[@]}" \
+		</dev/null >"$work/qemu.log" 2>&1 &
+	guest=$!
+	follow stdout &
+	follow stderr >&2 &
+	qemu_status=0
+	wait "$guest" || qemu_status=$?
+	guest=
+	wait
+}
+
+stop_guest()
+{
+	[ -n "$guest" ] || return 0
+	kill "$guest" 2>/dev/null || true
+	wait "$guest" || true
+}
