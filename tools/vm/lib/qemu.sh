@@ -15,14 +15,16 @@ qemu_command()
 {
 	local console=ttyS0 stream number=0
 
+	# The default PC computes its interrupt routes in an ACPI loop that times out under KASAN.
+	qemu=(qemu-system-x86_64 -M "q35,sata=off,smbus=off")
 	if [ "$arch" = arm64 ]; then
 		qemu=(qemu-system-aarch64 -M "virt,gic-version=3" -cpu neoverse-n1)
 		qemu+=(-accel "tcg,thread=multi")
 		console=ttyAMA0
 	elif kvm_works; then
-		qemu=(qemu-system-x86_64 -accel kvm -cpu host)
+		qemu+=(-accel kvm -cpu host)
 	else
-		qemu=(qemu-system-x86_64 -accel "tcg,thread=multi" -cpu max)
+		qemu+=(-accel "tcg,thread=multi" -cpu max)
 	fi
 	# Level 5 lets warnings through. A busy host must not fail the boot-time timer check.
 	qemu+=(-smp "$cpus" -m "$memory" -nodefaults -nic none -display none -no-reboot
