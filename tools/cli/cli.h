@@ -32,6 +32,7 @@ struct command_option {
 
 /* clang-format off */
 #define JSON_OPTION { "json", NULL, "print JSON" }
+#define TIMEOUT_OPTION { "timeout", "SECONDS", "give up after this long, with status 1; 0 only tries" }
 /* clang-format on */
 
 struct args {
@@ -61,6 +62,9 @@ extern const struct command cmd_create, cmd_rm, cmd_ls, cmd_show, cmd_define, cm
 /* The value of one of the command's options: "" if it takes none, and null if it was not given. */
 const char *option(const struct args *args, const char *name);
 
+/* What TIMEOUT_OPTION asks for, counted from now. */
+uo_deadline timeout_option(const struct args *args);
+
 /* text.c */
 
 /* One line on stderr. The whole of it goes through put_text(), so pass names as they are. */
@@ -87,6 +91,7 @@ size_t harmless_length(const char *text, size_t size);
  */
 void put_text(FILE *out, const char *text, size_t size);
 char *escape(const char *text, size_t size);
+void print_line(const char *text);
 
 /* Dies if anything written to stdout was lost. main() calls it last. */
 void flush_output(void);
@@ -137,7 +142,13 @@ void free_names(struct binding *names, size_t count);
 /* The first of an object's names as they were at the first call, or null. For one heap only. */
 const char *name_of(const struct uo_heap *heap, uo_ref ref);
 
+/*
+ * The object called @name; else the statics of the layout @name; else the ref that @name spells,
+ * live or not. If there is none, lookup_object() returns UO_NULL.
+ */
+uo_ref lookup_object(const struct uo_heap *heap, const char *name);
 uo_ref find_object(const struct uo_heap *heap, const char *name);
+uo_ref statics_of(const struct uo_heap *heap, const char *layout);
 
 /* The name of the object's layout, or null if the object has gone. */
 const char *layout_name(const struct uo_heap *heap, uo_ref ref);
@@ -164,6 +175,7 @@ struct libscols_table *table_new(const char *const *headings);
 
 /* Adds the next cell, row by row. The text is escaped. */
 void table_cell(struct libscols_table *table, const char *format, ...) PRINTF(2, 3);
+void table_bytes(struct libscols_table *table, const char *text, size_t size);
 
 /* Prints the table on stdout, and frees it. */
 void table_print(struct libscols_table *table);
@@ -172,7 +184,8 @@ void table_print(struct libscols_table *table);
 
 /* One document, streamed to stdout. A null @key is for the top level and for an array's elements. */
 yajl_gen json_begin(void);
-void json_end(yajl_gen json);
+yajl_gen json_if_asked(const struct args *args); /* null without JSON_OPTION */
+void json_end(yajl_gen json); /* which may be null */
 void json_object(yajl_gen json, const char *key);
 void json_object_end(yajl_gen json);
 void json_array(yajl_gen json, const char *key);

@@ -52,3 +52,88 @@ struct uo_heap_options heap_options(const struct args *args)
 		.gid = group ? parse_group(group) : 0,
 	};
 }
+
+/* Running the same command twice is fine. Being handed some other heap than it describes is not. */
+static void check_existing(const char *name, const struct uo_heap_options *wanted)
+{
+	struct uo_heap *heap = open_heap(name, 0);
+	struct uo_heap_info info;
+	char size[VALUE_SIZE];
+
+	must(uo_stat(heap, &info));
+	if (wanted->mode && wanted->mode != info.mode)
+		die("the heap '%s' exists, with mode %04o", name, info.mode);
+	if (wanted->gid && wanted->gid != info.gid)
+		die("the heap '%s' exists, with group %u", name, info.gid);
+	if (wanted->max_size && llabs((int64_t)(wanted->max_size - info.max_size)) >= UO_CHUNK_SIZE)
+		die("the heap '%s' exists, with a maximum size of %s", name,
+		    format_size(info.max_size, size));
+	if (!(info.flags & UO_KEEP))
+		uo_close(open_heap(name, UO_KEEP));
+	uo_close(heap);
+}
+
+static enum status run_create(const struct args *args)
+{
+	struct uo_heap_options options = heap_options(args);
+	const char *name = args->operands[0];
+	struct uo_heap *heap = uo_open_with(name, UO_CREATE | UO_EXCL | UO_KEEP, &options);
+
+	if (!heap && errno == EEXIST && !option(args, "exclusive"))
+		check_existing(name, &options);
+	else
+		must(heap ? 0 : -errno);
+	uo_close(heap);
+	return STATUS_OK;
+}
+
+const struct command cmd_create = {
+	.name = "create",
+	.usage = "HEAP",
+	.summary = "make a heap that stays until it is removed",
+	.help = "A heap that exists already is no error, if it matches the options given. Memory\n"
+		"is used only as objects are made. No heap outlasts a reboot; see dump and load.\n",
+	.examples = "unsafeobj create web\n"
+		    "unsafeobj create web --mode 0640 --group prometheus --max-size 64M\n",
+	.min_operands = 1,
+	.max_operands = 1,
+	.options = { HEAP_OPTIONS, { "exclusive", NULL, "fail if the heap exists" } },
+	.run = run_create,
+};
+
+static int remove_name(const struct args *args)
+{
+	const char *name = args->operands[1];
+	struct uo_heap *heap = uo_open(args->operands[0], 0);
+
+	if (!heap)
+		return -errno;
+	return option(args, "unlink") ? uo_unlink(heap, name) : uo_delete(heap, name);
+}
+
+static enum status run_rm(const struct args *args)
+{
+	int error;
+
+	if (args->count == 1 && option(args, "unlink"))
+		die("--unlink needs a NAME");
+	error = args->count == 1 ? uo_remove(args->operands[0]) : remove_name(args);
+	if (error != -ENOENT || !option(args, "force"))
+		must(error);
+	return STATUS_OK;
+}
+
+const struct command cmd_rm = {
+	.name = "rm",
+	.usage = "HEAP [NAME]",
+	.summary = "remove a heap, or free one object",
+	.help = "Processes that are attached to a removed heap carry on, and it goes with the\n"
+		"last of them. A freed object loses all its names, and refs to it dangle.\n",
+	.examples = "unsafeobj rm web hits\n"
+		    "unsafeobj rm --force web\n",
+	.min_operands = 1,
+	.max_operands = 2,
+	.options = { { "force", NULL, "succeed if there is nothing to remove" },
+		     { "unlink", NULL, "remove just the name, and leave the object" } },
+	.run = run_rm,
+};

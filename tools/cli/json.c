@@ -49,9 +49,15 @@ yajl_gen json_begin(void)
 	return json;
 }
 
+yajl_gen json_if_asked(const struct args *args)
+{
+	return option(args, "json") ? json_begin() : NULL;
+}
+
 void json_end(yajl_gen json)
 {
-	yajl_gen_free(json);
+	if (json)
+		yajl_gen_free(json);
 }
 
 static void put_string(yajl_gen json, const char *text, size_t size)

@@ -56,6 +56,13 @@ const char *option(const struct args *args, const char *name)
 	return NULL;
 }
 
+uo_deadline timeout_option(const struct args *args)
+{
+	const char *seconds = option(args, "timeout");
+
+	return seconds ? uo_after(parse_seconds("--timeout", seconds)) : UO_FOREVER;
+}
+
 static void print_overview(FILE *out)
 {
 	fputs("Usage: unsafeobj COMMAND [OPTION]... [OPERAND]...\n"

@@ -64,13 +64,34 @@ const char *name_of(const struct uo_heap *heap, uo_ref ref)
 	return found ? found->name : NULL;
 }
 
-uo_ref find_object(const struct uo_heap *heap, const char *name)
+uo_ref statics_of(const struct uo_heap *heap, const char *layout)
 {
+	char *name = format("%s" UO_STATICS_SUFFIX, layout);
 	uo_ref ref = uo_lookup(heap, name);
 
-	if (!ref && errno == ENOENT)
+	free(name);
+	return ref;
+}
+
+uo_ref lookup_object(const struct uo_heap *heap, const char *name)
+{
+	uo_ref ref = uo_lookup(heap, name);
+	uint64_t number;
+
+	if (!ref && errno != ENOENT)
+		must(-errno);
+	ref = ref ?: statics_of(heap, name);
+	if (!ref && !strncmp(name, "0x", 2) && !parse_value(UO_U64, name, &number))
+		return number;
+	return ref;
+}
+
+uo_ref find_object(const struct uo_heap *heap, const char *name)
+{
+	uo_ref ref = lookup_object(heap, name);
+
+	if (!ref)
 		die("no object is named '%s'", name);
-	must(ref ? 0 : -errno);
 	return ref;
 }
 

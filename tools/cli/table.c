@@ -40,6 +40,11 @@ static struct libscols_cell *next_cell(struct libscols_table *table)
 	return scols_line_get_cell(row, column);
 }
 
+void table_bytes(struct libscols_table *table, const char *text, size_t size)
+{
+	scols_cell_refer_data(next_cell(table), escape(text, size));
+}
+
 void table_cell(struct libscols_table *table, const char *format, ...)
 {
 	va_list args;
@@ -49,8 +54,7 @@ void table_cell(struct libscols_table *table, const char *format, ...)
 	va_start(args, format);
 	length = vasprintf(&text, format, args);
 	va_end(args);
-	must_have(length < 0 ? NULL : text);
-	scols_cell_refer_data(next_cell(table), escape(text, length));
+	table_bytes(table, must_have(length < 0 ? NULL : text), length);
 	free(text);
 }
 

@@ -136,6 +136,12 @@ char *escape(const char *text, size_t size)
 	return must_have(ferror(out) || fclose(out) ? NULL : escaped);
 }
 
+void print_line(const char *text)
+{
+	put_text(stdout, text, strlen(text));
+	putchar('\n');
+}
+
 void flush_output(void)
 {
 	if (fflush(stdout))

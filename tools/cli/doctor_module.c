@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: MIT
+/* Is the module built, acceptable to the kernel, loaded, and the right one? */
+#include <glob.h>
+#include <libkmod.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "doctor.h"
+
+#define SYSFS "/sys/module/" MODULE
+#define LOCKDOWN "/sys/kernel/security/lockdown"
+#define SECURE_BOOT "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+#define RELOAD                                                                        \
+	"save each heap with unsafeobj dump and remove it, stop its users, and run: " \
+	"modprobe -r " MODULE " && modprobe " MODULE
+
+char *first_line(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char line[256] = "";
+
+	if (!file)
+		return NULL;
+	if (fgets(line, sizeof(line), file))
+		line[strcspn(line, "\n")] = '\0';
+	fclose(file);
+	return format("%s", line);
+}
+
+static bool line_has(const char *path, const char *text)
+{
+	char *line = first_line(path);
+	bool found = line && strstr(line, text);
+
+	free(line);
+	return found;
+}
+
+static char *modinfo(struct kmod_list *info, const char *key)
+{
+	struct kmod_list *item;
+
+	for (item = info; item; item = kmod_list_next(info, item))
+		if (!strcmp(kmod_module_info_get_key(item), key))
+			return format("%s", kmod_module_info_get_value(item));
+	return NULL;
+}
+
+void examine(struct patient *patient)
+{
+	struct kmod_ctx *kmod = must_have(kmod_new(NULL, (const char *[]){ NULL }));
+	struct kmod_list *info = NULL;
+	struct kmod_module *module;
+	const char *path;
+
+	*patient = (struct patient){ .loaded = !access(SYSFS, F_OK) };
+	uname(&patient->system);
+	kmod_set_log_fn(kmod, NULL, NULL);
+	if (kmod_module_new_from_name(kmod, MODULE, &module))
+		die("out of memory");
+	path = kmod_module_get_path(module);
+	if (path && kmod_module_get_info(module, &info) > 0) {
+		patient->path = format("%s", path);
+		patient->version = modinfo(info, "version");
+		patient->srcversion = modinfo(info, "srcversion");
+		patient->vermagic = modinfo(info, "vermagic");
+		patient->signer = modinfo(info, "signer");
+	}
+	kmod_module_info_free_list(info);
+	kmod_module_unref(module);
+	kmod_unref(kmod);
+}
+
+void discharge(struct patient *patient)
+{
+	free(patient->path);
+	free(patient->version);
+	free(patient->srcversion);
+	free(patient->vermagic);
+	free(patient->signer);
+}
+
+/* The last path that matches, to free, or null. */
+static char *find_path(const char *pattern)
+{
+	char *path = NULL;
+	glob_t found;
+
+	if (!glob(pattern, GLOB_BRACE, NULL, &found))
+		path = format("%s", found.gl_pathv[found.gl_pathc - 1]);
+	globfree(&found);
+	return path;
+}
+
+/* The first line with "error" in it, to free, or null. */
+static char *first_error(const char *log)
+{
+	FILE *file = fopen(log, "re");
+	char *line = NULL, *error = NULL;
+	size_t size;
+
+	if (!file)
+		return NULL;
+	while (!error && getline(&line, &size, file) > 0)
+		if (strcasestr(line, "error:") || strstr(line, "] Error "))
+			error = format("%.*s", (int)strcspn(line, "\n"), line);
+	free(line);
+	fclose(file);
+	return error;
+}
+
+/* DKMS leaves its log in the build directory only when the build fails. */
+static struct finding why_not_installed(const char *kernel)
+{
+	char *log = find_path("/var/lib/dkms/" MODULE "/*/build/make.log");
+	char *other = find_path("/lib/modules/*/{updates/dkms,updates,extra}/" MODULE ".ko*");
+	char *error = log && line_has(log, kernel) ? first_error(log) : NULL;
+	struct finding finding;
+
+	if (error)
+		finding = FINDING(
+			PROBLEM,
+			format("install a newer " MODULE
+			       ", or boot the previous kernel; if there is none, report it with %s",
+			       log),
+			"the module does not build for kernel %s: %s", kernel, error);
+	else if (other && strstr(other, kernel))
+		finding = FINDING(PROBLEM, format("as root, run: depmod && modprobe " MODULE),
+				  "modprobe cannot find or read %s", other);
+	else if (other)
+		finding = FINDING(PROBLEM,
+				  format("as root, run: dkms autoinstall && modprobe " MODULE),
+				  "the module was not rebuilt for kernel %s; there is only %s",
+				  kernel, other);
+	else
+		finding = FINDING(PROBLEM,
+				  format("install the package " MODULE
+					 "-dkms; in a container, do so on the host"),
+				  "the module is not loaded, nor installed for kernel %s", kernel);
+	free(error);
+	free(other);
+	free(log);
+	return finding;
+}
+
+struct finding check_module(const struct patient *patient)
+{
+	const char *kernel = patient->system.release, *magic = patient->vermagic ?: kernel;
+	int length = strcspn(magic, " ");
+
+	if (patient->loaded)
+		return FINDING(OK, NULL, "loaded in kernel %s", kernel);
+	if (!patient->path)
+		return why_not_installed(kernel);
+	if (strncmp(magic, kernel, length) || kernel[length])
+		return FINDING(
+			PROBLEM,
+			format("remove it and, as root, run: dkms autoinstall && modprobe " MODULE),
+			"%s was built for kernel %.*s, and this is %s", patient->path, length,
+			magic, kernel);
+	return FINDING(PROBLEM, format("as root, run: modprobe " MODULE), "%s is not loaded",
+		       patient->path);
+}
+
+struct finding check_headers(const struct patient *patient)
+{
+	const char *kernel = patient->system.release;
+	char *makefile = format("/lib/modules/%s/build/Makefile", kernel);
+	bool present = !access(makefile, F_OK);
+
+	free(makefile);
+	if (present)
+		return FINDING(OK, NULL, "those of the running kernel are installed");
+	if (patient->loaded || patient->path)
+		return FINDING(
+			NOTE, NULL,
+			"linux-headers-%s is missing, which matters only for building the module",
+			kernel);
+	return FINDING(PROBLEM, format("as root, run: apt-get install linux-headers-%s", kernel),
+		       "the kernel's headers are missing, so the module cannot be built");
+}
+
+/* An EFI variable reads as four bytes of attributes, and then its value. */
+static bool secure_boot_is_on(void)
+{
+	FILE *file = fopen(SECURE_BOOT, "re");
+	bool on;
+	char bytes[5];
+
+	if (!file)
+		return false;
+	on = fread(bytes, sizeof(bytes), 1, file) == 1 && bytes[4] == 1;
+	fclose(file);
+	return on;
+}
+
+static const char *who_demands_signatures(void)
+{
+	if (secure_boot_is_on())
+		return "Secure Boot";
+	if (line_has(LOCKDOWN, "[integrity]") || line_has(LOCKDOWN, "[confidentiality]"))
+		return "kernel lockdown";
+	return line_has("/sys/module/module/parameters/sig_enforce", "Y") ? "module.sig_enforce" :
+									    NULL;
+}
+
+struct finding check_signature(const struct patient *patient)
+{
+	static const char enrol[] =
+		"run mokutil --import /var/lib/dkms/mok.pub, reboot, and confirm the key at the console";
+	const char *demander = who_demands_signatures();
+
+	if (!demander)
+		return FINDING(OK, NULL, "this kernel demands none");
+	if (patient->loaded)
+		return FINDING(OK, NULL, "%s is on, and the kernel accepted the module", demander);
+	if (patient->signer)
+		return FINDING(
+			WARNING,
+			format("if modprobe says \"Key was rejected by service\", %s", enrol),
+			"%s refuses the module unless the key of '%s' is enrolled", demander,
+			patient->signer);
+	return FINDING(PROBLEM,
+		       format("build the module with DKMS, which signs it; then %s", enrol),
+		       "%s refuses a module that is not signed", demander);
+}
+
+struct finding check_taint(const struct patient *patient)
+{
+	if (!patient->loaded || !line_has(SYSFS "/taint", "O"))
+		return FINDING(OK, NULL, "none from this module");
+	return FINDING(
+		NOTE, NULL,
+		"\"taints kernel\"%s in the log is no failure: it only marks a module from outside the kernel's tree",
+		line_has(SYSFS "/taint", "E") ? " or \"module verification failed\"" : "");
+}
+
+static bool differs_from_installed(const struct patient *patient)
+{
+	char *loaded = first_line(SYSFS "/srcversion");
+	bool differs = loaded && patient->srcversion && strcmp(loaded, patient->srcversion);
+
+	free(loaded);
+	return differs;
+}
+
+struct finding check_version(const struct patient *patient)
+{
+	struct uo_version module = {};
+	int error = uo_module_version(&module);
+	bool stale = differs_from_installed(patient);
+	const char *cure =
+		stale || !strcmp(patient->version ?: "", UO_VERSION) ?
+			RELOAD :
+			"install the module and the command from one release; then " RELOAD;
+
+	module.release[sizeof(module.release) - 1] = '\0';
+	if (error == -EPROTO || (!error && module.abi != UO_ABI))
+		return FINDING(PROBLEM, format("using the old command, %s", cure),
+			       "the loaded module, %s, has ABI %u, and this command needs ABI %u",
+			       module.release, module.abi, UO_ABI);
+	if (error)
+		return FINDING(NOTE, NULL,
+			       "this command is " UO_VERSION "; the module cannot be asked");
+	if (strcmp(module.release, UO_VERSION))
+		return FINDING(WARNING, format("%s", cure),
+			       "the loaded module is %s, and this command is " UO_VERSION,
+			       module.release);
+	if (stale)
+		return FINDING(WARNING, format("%s", cure),
+			       "%s has changed since the module was loaded", patient->path);
+	return FINDING(OK, NULL, "the module and this command are both " UO_VERSION);
+}
