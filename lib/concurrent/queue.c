@@ -104,7 +104,8 @@ static void fill(struct call *call, uint64_t position)
 	if (queue->refs) {
 		uo_put(&queue->refs[index_of(queue, position)], *(uo_ref *)call->data);
 	} else {
-		uo_put(&slot->size, call->size);
+		/* Pairs with is_head(): a late receiver that sees this sees that it is late. */
+		uo_put_ordered(&slot->size, call->size);
 		if (call->size)
 			memcpy(slot->bytes, call->data, call->size);
 	}

@@ -1,0 +1,339 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The queue of lib/concurrent/queue.c and queue_wait.c. Any client may be killed at any step.
+ *
+ *                     senders  receivers  slots  messages
+ *   plain                2         1        2       3
+ *   VARIANT_RECEIVERS    1         2        1       2
+ *   VARIANT_RECOVERY     1         2        1       1      two die, so a recovery is cut short
+ *   VARIANT_REFS         1         2        2       2      each receiver leaves after one ref
+ *   VARIANT_WATCHER      2         1        1       2      the receiver waits on a poller
+ *
+ * A ring reads its bell and changes it in one step here: a CAS that fails changes nothing.
+ *
+ * No message is torn, delivered twice or out of its sender's order. When nothing more can happen,
+ * nobody waits beside a message or a free slot, and only a receiver's death has lost a message.
+ */
+#define N 3
+#include "sleep.h"
+
+#if defined(VARIANT_RECEIVERS) || defined(VARIANT_RECOVERY) || defined(VARIANT_REFS)
+#define SENDERS 1
+#else
+#define SENDERS 2
+#endif
+
+#if defined(VARIANT_RECEIVERS) || defined(VARIANT_RECOVERY) || defined(VARIANT_WATCHER)
+#define SLOTS 1
+#else
+#define SLOTS 2
+#endif
+
+#if defined(VARIANT_RECOVERY) || defined(VARIANT_WATCHER)
+#define FIRST 2
+#else
+#define FIRST 1
+#endif
+
+#ifdef VARIANT_RECOVERY
+#define KILLS 2
+#else
+#define KILLS 1
+#endif
+
+#ifdef VARIANT_WATCHER
+#define WATCHER true
+#else
+#define WATCHER false
+#endif
+
+#define HELD 128
+#define VOID 64
+#define STATE(position) state[(position) % SLOTS]
+#define UNCLAIMED(position) ((position) / SLOTS)
+#define PUBLISHED(position) ((position) / SLOTS + 1)
+#define IS_UNCLAIMED(value, position) (((value) & ~VOID) == UNCLAIMED(position))
+
+#define MESSAGES 0
+#define ROOM 1
+#define SILENT 0
+#define ARMED 1
+#define RUNG 2
+
+/* In place of a bell's count: bit i of knows[] is set if it has the value that client i saw. */
+#define ME (1 << me)
+#define FORGET(what) knows[what] = knows[what] & ~ME
+#define DISARM(what) armed = false; count = 0; FORGET(what)
+
+/* Client 0 sends the messages FIRST to 2; client 1, if it is a sender, sends 3. */
+#define SENDER(i) ((i) < SENDERS)
+#define WAITS_FOR(i, what) (asleep[i] && SENDER(i) == (what))
+#define LOST(message) (sent[message] && !received[message])
+
+byte state[SLOTS], front[SLOTS], back[SLOTS]; /* a message is written in two halves */
+byte head, tail, bell[2], knows[2];
+bool event, polling;
+bool sent[4], received[4];
+
+/* Gives the bell a value that it never had, unless it is in that state already. */
+inline set_bell(what, to)
+{
+	knows[what] = (bell[what] == to -> knows[what] : 0);
+	bell[what] = to
+}
+
+inline ring(what)
+{
+	if
+	:: atomic {
+		bell[what] != SILENT ->
+#ifndef MUTANT_RING_LEAVES_BELL_ARMED
+		set_bell(what, RUNG);
+#endif
+		knows[what] = knows[what] | ME
+	   }
+	   atomic {
+		event = event || (WATCHER && what == MESSAGES);
+		if
+		:: WAITS_FOR(0, what) -> asleep[0] = false; FORGET(what)
+		:: WAITS_FOR(1, what) -> asleep[1] = false; FORGET(what)
+		:: WAITS_FOR(2, what) -> asleep[2] = false; FORGET(what)
+		:: else
+		fi
+	   }
+	   atomic {
+		if
+		:: (knows[what] & ME) && bell[what] == RUNG -> set_bell(what, SILENT)
+		:: else -> FORGET(what)
+		fi
+	   }
+	:: bell[what] == SILENT
+	fi
+}
+
+/* After a look that found nothing: arm the bell for the next look, or sleep if it was armed. */
+inline wait(what)
+{
+	if
+	:: atomic {
+		!armed -> armed = true; count = deaths;
+		set_bell(what, ARMED);
+		knows[what] = knows[what] | ME
+	   }
+	:: atomic {
+		armed && WATCHER && what == MESSAGES -> DISARM(what); polling = true;
+		event -> event = false; polling = false
+	   }
+	:: atomic {
+		armed && !(WATCHER && what == MESSAGES) ->
+		quiet = (knows[what] & ME) && deaths == count; DISARM(what);
+		sleep(quiet, false, late); quiet = false
+	   }
+	fi
+}
+
+proctype sender(byte me; byte message)
+{
+	byte position, s, count;
+	bool armed, quiet, late;
+
+	{
+		skip;
+again:		position = tail;
+		/* The hint of the limit is a head that was read earlier, as this one soon is. */
+room:		atomic {
+			if
+			:: position == head + SLOTS -> position = 0; goto filled
+			:: else -> assert(position < head + SLOTS)
+			fi;
+			if
+			:: position < head -> position = head
+			:: true
+			fi
+		}
+		atomic { s = STATE(position); assert((s & ~VOID) >= UNCLAIMED(position)) }
+		atomic {
+			if
+			:: IS_UNCLAIMED(s, position) && STATE(position) == s ->
+				STATE(position) = HELD | TOKEN; s = 0; DISARM(ROOM)
+			:: else -> position++; s = 0; goto room
+			fi
+		}
+		atomic { tail = position + 1; front[position % SLOTS] = message }
+		back[position % SLOTS] = message;
+		atomic {
+			STATE(position) = PUBLISHED(position);
+			sent[message] = true; position = 0
+		}
+		ring(MESSAGES);
+		atomic {
+			if
+			:: message == 1 -> message++; goto again
+			:: else -> goto done
+			fi
+		}
+filled:		wait(ROOM);
+		goto again;
+done:		skip
+	} unless {
+		atomic {
+			dead[me] -> DISARM(ROOM); FORGET(MESSAGES);
+			position = 0; s = 0; message = 0
+		}
+	}
+}
+
+inline pass()
+{
+	if
+	:: atomic { head == position -> head++; won = true } ring(ROOM)
+	:: head != position
+	fi
+}
+
+/* Leaves in @message what it took, if it did. */
+inline take()
+{
+	atomic {
+		if
+		:: STATE(position) == s -> STATE(position) = HELD | TOKEN; assert(head == position)
+		:: else -> goto again
+		fi
+	}
+	atomic {
+		message = (s & HELD -> 0 : front[position % SLOTS]);
+		half = (s & HELD -> 0 : back[position % SLOTS]);
+		front[position % SLOTS] = 0;
+		back[position % SLOTS] = 0
+	}
+	STATE(position) = PUBLISHED(position) | VOID;
+	pass()
+}
+
+proctype receiver(byte me)
+{
+	byte position, s, count, message, half, last;
+	bool armed, quiet, late, gone, won;
+
+	{
+		skip;
+again:		atomic { position = head; s = 0; message = 0; half = 0; gone = 0; won = 0 }
+		atomic {
+			s = STATE(position);
+			if
+			:: s == PUBLISHED(position) -> goto found
+			:: else
+			fi
+		}
+#if !defined(MUTANT_HEAD_BEFORE_DEATH) && !defined(MUTANT_NO_RECOVERY)
+		gone = (s & HELD) && !ALIVE(s & ~HELD);
+#endif
+		atomic {
+			if
+			:: head != position -> goto again
+			:: else
+			fi
+		}
+#ifdef MUTANT_HEAD_BEFORE_DEATH
+		gone = (s & HELD) && !ALIVE(s & ~HELD);
+#endif
+		if
+		:: gone -> take()
+		:: s == (PUBLISHED(position) | VOID) -> pass()
+		:: atomic {
+			!gone && s != (PUBLISHED(position) | VOID) ->
+			assert((s & HELD) || IS_UNCLAIMED(s, position)); s = 0; position = 0
+		   }
+		   wait(MESSAGES)
+		fi;
+		goto again;
+found:
+#ifdef VARIANT_REFS
+		take();
+#else
+#ifdef MUTANT_TAKES_BEFORE_COPYING
+		pass();
+#endif
+		message = front[position % SLOTS];
+		half = back[position % SLOTS];
+#ifndef MUTANT_TAKES_BEFORE_COPYING
+		pass();
+#endif
+		if
+		:: !won -> goto again
+		:: else
+		fi;
+#endif
+		atomic {
+			assert(message && message == half && sent[message] && !received[message]);
+			assert(message > last);
+			received[message] = true;
+			last = (message == 3 -> last : message);
+			DISARM(MESSAGES);
+			position = 0; s = 0; message = 0; half = 0; won = false
+		}
+/* A lone receiver has nobody to ring for. */
+#if SENDERS == 1 && !defined(MUTANT_RECEIVER_NEVER_RINGS)
+		position = head;
+		if
+		:: atomic { !IS_UNCLAIMED(STATE(position), position) -> position = 0 }
+		   ring(MESSAGES)
+		:: atomic { IS_UNCLAIMED(STATE(position), position) -> position = 0 }
+		fi;
+#endif
+#ifndef VARIANT_REFS
+		goto again
+#endif
+	} unless {
+		atomic {
+			dead[me] -> DISARM(MESSAGES); FORGET(ROOM); position = 0; s = 0;
+			message = 0; half = 0; last = 0; gone = false; won = false
+		}
+	}
+}
+
+proctype killer()
+{
+	byte me, kills;
+
+	do
+	:: atomic {
+		kills < KILLS ->
+		if
+		:: !dead[0] -> me = 0
+		:: !dead[1] -> me = 1
+		:: SENDERS == 2 -> me = 2 /* two receivers are alike */
+		fi;
+		die(); event = WATCHER; kills++; me = 0
+	   }
+	:: break
+	od
+}
+
+init {
+	atomic {
+		run sender(0, FIRST);
+#if SENDERS == 2
+		run sender(1, 3);
+#else
+		run receiver(1);
+#endif
+		run receiver(2);
+		run killer()
+	}
+	atomic {
+		timeout;
+		if
+		:: WAITS_FOR(1, MESSAGES) || WAITS_FOR(2, MESSAGES) || (polling && !dead[2]) ->
+			assert(IS_UNCLAIMED(STATE(head), head));
+			assert(LOST(1) + LOST(2) + LOST(3) <= dead[2] + (!SENDER(1) && dead[1]))
+		:: else
+		fi;
+		if
+		:: WAITS_FOR(0, ROOM) || WAITS_FOR(1, ROOM) ->
+			assert(!IS_UNCLAIMED(STATE(head + SLOTS - 1), head + SLOTS - 1))
+		:: else
+		fi;
+		dead[0] = true; dead[1] = true; dead[2] = true
+	}
+}
