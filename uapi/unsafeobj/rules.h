@@ -42,9 +42,11 @@ UO_RULE int uo_rule_shape(const struct uo_op *op)
 	case UO_OP_ADD:
 	case UO_OP_AND:
 	case UO_OP_OR:
-	case UO_OP_NOTIFY:
 	case UO_OP_PARK:
 		unused = op->expected | op->size;
+		break;
+	case UO_OP_NOTIFY:
+		unused = (op->value & ~(__u64)UO_ALL) | op->expected | op->size;
 		break;
 	case UO_OP_READ:
 	case UO_OP_WRITE:
@@ -132,10 +134,10 @@ UO_RULE int uo_rule_instance(const struct uo_chunk_entry *chunk,
 }
 
 /* The elements in a tail. Anyone may have written @length, so the slot bounds it. */
-UO_RULE __u64 uo_tail_count(const struct uo_chunk_entry *chunk, __u32 offset, unsigned int kind,
+UO_RULE __u64 uo_tail_count(const struct uo_chunk_entry *chunk, __u32 offset, __u32 scale,
 			    __u64 length)
 {
-	__u64 most = (uo_chunk_room(chunk) - offset) >> __builtin_ctz(uo_kind_size(kind));
+	__u64 most = (uo_chunk_room(chunk) - offset) >> __builtin_ctz(scale);
 
 	return length < most ? length : most;
 }

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Every difference between the kernels that the module builds for, from 6.1 on. */
+#ifndef UO_COMPAT_H
+#define UO_COMPAT_H
+
+#include <linux/mm.h>
+#include <linux/ns_common.h>
+#include <linux/sched.h>
+#include <linux/shmem_fs.h>
+#include <linux/version.h>
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0) || !defined(CONFIG_64BIT) || defined(__BIG_ENDIAN)
+#error "unsafeobj needs a 64-bit, little-endian Linux 6.1 or later"
+#endif
+#if !defined(CONFIG_TMPFS) || !defined(CONFIG_IPC_NS)
+#error "unsafeobj needs a kernel with CONFIG_TMPFS and CONFIG_IPC_NS"
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
+#define vm_flags_mod(vma, set, clear) ((vma)->vm_flags = ((vma)->vm_flags | (set)) & ~(clear))
+#endif
+
+#if __has_include(<linux/io_uring/cmd.h>)
+#include <linux/io_uring/cmd.h>
+#else
+#include <linux/io_uring.h>
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0)
+#define uo_uring_payload(command) ((command)->cmd)
+#else
+#define uo_uring_payload(command) ((const void *)(command)->sqe->cmd)
+#endif
+
+#if __has_include(<linux/rseq.h>) && LINUX_VERSION_CODE >= KERNEL_VERSION(6, 8, 0)
+#include <linux/rseq.h>
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 19, 0)
+#define uo_rseq_restart(task) rseq_preempt(task)
+#else
+#define uo_rseq_restart(task) rseq_force_update()
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 18, 0)
+#define uo_ns_refs(ns) refcount_read(&(ns)->count)
+#else
+#define uo_ns_refs(ns) refcount_read(&(ns)->__ns_ref)
+#endif
+
+#ifdef mk_vma_flags
+#define UO_SHMEM_NORESERVE mk_vma_flags(VMA_NORESERVE_BIT)
+#else
+#define UO_SHMEM_NORESERVE VM_NORESERVE
+#endif
+
+#endif

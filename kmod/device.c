@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* /dev/unsafeobj: its file operations, and the ioctls that are not about a region's tables. */
+#include <linux/module.h>
+#include <linux/seq_file.h>
+#include <linux/string_helpers.h>
+
+#include "compat.h"
+#include "heap.h"
+
+/* The ABI is the same on 32 and 64 bits only while no struct has padding of its own. */
+static_assert(sizeof(struct uo_version) == 32 && sizeof(struct uo_attach_args) == 280);
+static_assert(sizeof(struct uo_heap_info) == 320 && sizeof(struct uo_join_args) == 16);
+static_assert(sizeof(struct uo_register_args) == 96 && sizeof(struct uo_create_args) == 56);
+static_assert(sizeof(struct uo_bind_args) == 40 && sizeof(struct uo_lease_args) == 24);
+static_assert(sizeof(struct uo_op) == 64 && offsetof(struct uo_op, result) == 48);
+static_assert(sizeof(struct uo_batch_args) == 16 && sizeof(struct uo_ring_cmd) == 16);
+static_assert(sizeof(struct uo_sleep_args) == 32 && sizeof(struct uo_wake_args) == 16);
+static_assert(sizeof(struct uo_watch_args) == 16 && sizeof(struct uo_event) == 16);
+/* No entry straddles a page, and each table ends before the next begins. */
+static_assert(offsetof(struct uo_header, waiters) == 4096 && sizeof(struct uo_header) == 24576);
+static_assert(sizeof(struct uo_client_entry) == 32 && sizeof(struct uo_layout_entry) == 256);
+static_assert(sizeof(struct uo_field_entry) == 128 && sizeof(struct uo_chunk_entry) == 64);
+static_assert(sizeof(struct uo_pool_entry) == 32 && sizeof(struct uo_name_entry) == 24);
+static_assert(UO_AT_CLIENTS + (UO_MAX_CLIENTS + 1) * 32 <= UO_AT_LAYOUTS);
+static_assert(UO_AT_LAYOUTS + (UO_MAX_LAYOUTS + 1) * 256 <= UO_AT_FIELDS);
+static_assert(UO_AT_FIELDS + UO_MAX_HEAP_FIELDS * 128 <= UO_AT_CHUNKS);
+static_assert(UO_AT_CHUNKS + (UO_MAX_HEAP_SIZE >> UO_CHUNK_SHIFT) * 64 <= UO_AT_POOLS);
+static_assert(UO_AT_POOLS + (UO_MAX_HEAP_SIZE >> UO_CHUNK_SHIFT) * 32 <= UO_AT_BUCKETS);
+static_assert(UO_AT_BUCKETS + (UO_CONTROL_SIZE - UO_AT_NAMES) / UO_NAME_UNIT * 8 <= UO_AT_NAMES);
+static_assert(PAGE_SIZE <= UO_CHUNK_SIZE);
+
+static long uo_device_version(void __user *arg)
+{
+	static const struct uo_version version = {
+		.abi = UO_ABI,
+		.features = IS_ENABLED(CONFIG_IO_URING) ? UO_FEATURE_URING : 0,
+		.release = UO_VERSION,
+	};
+
+	return copy_to_user(arg, &version, sizeof(version)) ? -EFAULT : 0;
+}
+
+static int uo_device_check_name(const char *name)
+{
+	size_t length = strnlen(name, UO_HEAP_NAME_SIZE);
+
+	if (length == UO_HEAP_NAME_SIZE)
+		return -ENAMETOOLONG;
+	return memchr_inv(name + length, 0, UO_HEAP_NAME_SIZE - length) ? -EINVAL : 0;
+}
+
+static long uo_device_attach(struct file *file, const void __user *arg)
+{
+	struct uo_attach_args args;
+	bool changes;
+
+	if (copy_from_user(&args, arg, sizeof(args)))
+		return -EFAULT;
+	if (args.flags & ~(UO_CREATE | UO_EXCL | UO_KEEP | UO_RDONLY) || args.reserved ||
+	    args.mode & ~0777 || (args.flags & (UO_CREATE | UO_EXCL)) == UO_EXCL ||
+	    (!args.name[0] && args.flags & UO_KEEP))
+		return -EINVAL;
+	if (args.max_size && (args.max_size < UO_MIN_HEAP_SIZE || args.max_size > UO_MAX_HEAP_SIZE))
+		return -ERANGE;
+	changes = args.flags != UO_RDONLY || !args.name[0];
+	if (!(file->f_mode & FMODE_READ) || (changes && !(file->f_mode & FMODE_WRITE)))
+		return -EBADF;
+	return uo_device_check_name(args.name) ?: uo_registry_attach(file, &args);
+}
+
+static long uo_device_remove(const struct file *file, const void __user *arg)
+{
+	struct uo_remove_args args;
+
+	if (copy_from_user(&args, arg, sizeof(args)))
+		return -EFAULT;
+	if (!(file->f_mode & FMODE_WRITE))
+		return -EBADF;
+	return uo_device_check_name(args.name) ?: uo_registry_remove(args.name);
+}
+
+static long uo_device_next_heap(struct uo_heap_info __user *arg)
+{
+	struct uo_heap_info info;
+	int ret;
+
+	if (get_user(info.id, &arg->id))
+		return -EFAULT;
+	ret = uo_registry_next(&info);
+	return ret > 0 && copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : ret;
+}
+
+static long uo_device_stat(const struct uo_access *access, void __user *arg)
+{
+	struct uo_heap_info info;
+
+	uo_registry_stat(uo_heap_of(access->region), &info);
+	info.flags |= access->writable ? 0 : UO_RDONLY;
+	return copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : 0;
+}
+
+static long uo_device_join(const struct uo_access *access, struct uo_join_args __user *arg)
+{
+	u64 anchor, token;
+
+	if (!access->writable)
+		return -EACCES;
+	if (get_user(anchor, &arg->anchor))
+		return -EFAULT;
+	return uo_anchor_token(uo_heap_of(access->region), anchor, &token) ?:
+		       put_user(token, &arg->token);
+}
+
+static noinline long uo_device_call(struct file *file, unsigned int cmd, void __user *arg)
+{
+	const struct uo_access *access = uo_file_access(file);
+
+	switch (cmd) {
+	case UO_IOC_VERSION:
+		return uo_device_version(arg);
+	case UO_IOC_ATTACH:
+		return uo_device_attach(file, arg);
+	case UO_IOC_REMOVE:
+		return uo_device_remove(file, arg);
+	case UO_IOC_NEXT_HEAP:
+		return uo_device_next_heap(arg);
+	}
+	if (!access)
+		return _IOC_TYPE(cmd) == UO_IOC_TYPE ? -ENOTCONN : -ENOTTY;
+	switch (cmd) {
+	case UO_IOC_STAT:
+		return uo_device_stat(access, arg);
+	case UO_IOC_JOIN:
+		return uo_device_join(access, arg);
+	case UO_IOC_POLLER:
+		return uo_poller_open(uo_heap_of(access->region));
+	default:
+		return uo_region_call(access, cmd, arg);
+	}
+}
+
+static long uo_device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
+{
+	const struct uo_access *access = uo_file_access(file);
+
+	/* The one call that must cost little more than the system call around it. */
+	if (likely(cmd == UO_IOC_OP && access))
+		return uo_op_call(access, (void __user *)arg, 0);
+	return uo_device_call(file, cmd, (void __user *)arg);
+}
+
+static int uo_device_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
+{
+	unsigned int mode = UO_IN_RING | (issue_flags & IO_URING_F_NONBLOCK ? UO_NONBLOCK : 0);
+	const struct uo_access *access = uo_file_access(command->file);
+	const struct uo_ring_cmd *payload = uo_uring_payload(command);
+	void __user *arg = u64_to_user_ptr(READ_ONCE(payload->arg));
+
+	if (!access)
+		return -ENOTCONN;
+	if (READ_ONCE(payload->reserved))
+		return -EINVAL;
+	switch (command->cmd_op) {
+	case UO_IOC_OP:
+		return uo_op_call(access, arg, mode);
+	case UO_IOC_BATCH:
+		return uo_op_batch(access, arg, mode);
+	default:
+		return -ENOTTY;
+	}
+}
+
+static void uo_device_show_fdinfo(struct seq_file *out, struct file *file)
+{
+	const struct uo_access *access = uo_file_access(file);
+	const struct uo_header *header;
+	struct uo_heap_info info;
+
+	if (!access)
+		return;
+	header = access->region->header;
+	uo_registry_stat(uo_heap_of(access->region), &info);
+	seq_printf(out, "heap:\t%llu\nname:\t", info.id);
+	seq_escape_str(out, info.name, ESCAPE_NAP | ESCAPE_APPEND | ESCAPE_HEX, "\\");
+	seq_printf(out, "\naccess:\t%s\nkept:\t%d\n", access->writable ? "rw" : "ro",
+		   !!(info.flags & UO_KEEP));
+	seq_printf(out, "uid:\t%u\ngid:\t%u\nmode:\t%04o\n", info.uid, info.gid, info.mode);
+	seq_printf(out, "max_size:\t%llu\ngranted:\t%llu\ntrimmed:\t%llu\ncontrol:\t%llu\n",
+		   info.max_size, info.granted, info.trimmed, info.control);
+	seq_printf(out, "clients:\t%u\nunreaped:\t%u\ndeaths:\t%u\n", info.nr_clients,
+		   info.nr_unreaped, READ_ONCE(header->deaths));
+	seq_printf(out, "layouts:\t%u\nnames:\t%u\n", READ_ONCE(header->nr_layouts),
+		   READ_ONCE(header->nr_names) - READ_ONCE(header->nr_layouts));
+}
+
+static int uo_device_open(struct inode *inode, struct file *file)
+{
+	file->private_data = NULL; /* misc_open() put the miscdevice there */
+	return nonseekable_open(inode, file);
+}
+
+static int uo_device_release(struct inode *inode, struct file *file)
+{
+	const struct uo_access *access = uo_file_access(file);
+
+	if (access) {
+		/* The rest of __fput() must not find a mapping that has gone with the heap. */
+		file->f_mapping = inode->i_mapping;
+		uo_registry_put(uo_heap_of(access->region));
+	}
+	return 0;
+}
+
+const struct file_operations uo_device_fops = {
+	.owner = THIS_MODULE,
+	.open = uo_device_open,
+	.release = uo_device_release,
+	.mmap = uo_mmap,
+	.unlocked_ioctl = uo_device_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.uring_cmd = uo_device_uring_cmd,
+	.show_fdinfo = uo_device_show_fdinfo,
+};

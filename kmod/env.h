@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* All that the table logic takes from the kernel's headers. The native rig has its own env.h. */
+#ifndef UO_ENV_H
+#define UO_ENV_H
+
+#include <linux/atomic.h>
+#include <linux/log2.h>
+#include <linux/math64.h>
+#include <linux/mm.h>
+#include <linux/mutex.h>
+#include <linux/nospec.h>
+#include <linux/pagemap.h>
+#include <linux/random.h>
+#include <linux/sched/signal.h>
+#include <linux/spinlock.h>
+#include <linux/string.h>
+#include <linux/uaccess.h>
+#include <unsafeobj/rules.h>
+
+#include "trace.h"
+
+#define UO_LEAF_SHIFT (2 * PAGE_SHIFT - 3)
+#define UO_LEAF_PAGES (PAGE_SIZE / sizeof(void *))
+#define UO_NR_LEAVES ((UO_CONTROL_SIZE >> UO_LEAF_SHIFT) + 1)
+
+/* The pages behind a region. They come under the region's lock, and go only with the heap. */
+struct uo_memory {
+	struct address_space *objects;
+	struct file *shmem;
+	struct uo_user *payer;
+	u64 charged;
+	u64 control_bytes;
+	void **leaves[UO_NR_LEAVES]; /* each a page of pointers to control pages */
+};
+
+/* No entry of a table straddles a page. @offset must be one that uo_control_grow() has covered. */
+static inline void *uo_control_at(const struct uo_memory *memory, u32 offset)
+{
+	return memory->leaves[offset >> UO_LEAF_SHIFT][(offset >> PAGE_SHIFT) % UO_LEAF_PAGES] +
+	       offset_in_page(offset);
+}
+
+#endif

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The half of the module that deals with files, pages and tasks. region.h has the lock order. */
+#ifndef UO_HEAP_H
+#define UO_HEAP_H
+
+#include <linux/fs.h>
+#include <linux/kref.h>
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+#include "region.h"
+
+/* A memory cgroup at its limit fails the call, rather than killing the caller. */
+#define UO_GFP_FLAGS (__GFP_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+#define UO_GFP (GFP_KERNEL | UO_GFP_FLAGS)
+
+struct uo_bucket {
+	spinlock_t lock; /* covers waiters, and this bucket's word in header->waiters */
+	struct list_head waiters;
+};
+
+struct uo_heap {
+	struct uo_region region;
+	struct uo_access
+		access[2]; /* by writability; a descriptor's private_data is one of these */
+	struct kref refs; /* one for each descriptor and each poller, and one while it is kept */
+	struct xarray spaces; /* a client's mm_struct by its slot, only ever compared */
+	struct delayed_work reaper;
+	wait_queue_head_t death_wait;
+	struct uo_bucket *buckets;
+	kuid_t uid;
+	kgid_t gid;
+	umode_t mode;
+
+	/* Under uo_registry_lock. */
+	struct uo_scope *scope; /* NULL while it has no name */
+	struct list_head in_scope;
+	bool kept;
+	char name[UO_HEAP_NAME_SIZE];
+};
+
+static inline struct uo_heap *uo_heap_of(const struct uo_region *region)
+{
+	return container_of(region, struct uo_heap, region);
+}
+
+/* NULL until the descriptor is attached. */
+static inline const struct uo_access *uo_file_access(const struct file *file)
+{
+	/* Pairs with uo_registry_attach(), which sets f_mapping first. */
+	return smp_load_acquire(&file->private_data);
+}
+
+/* A sleeping thread or a watch. It leaves its bucket when it is woken. */
+struct uo_waiter {
+	struct list_head node;
+	u64 offset;
+	struct task_struct *task; /* NULL in a watch, and once the thread is woken */
+	bool counted; /* it uses up one of a waker's count */
+};
+
+/* device.c */
+extern const struct file_operations uo_device_fops;
+
+/* heap.c */
+extern struct workqueue_struct *uo_workqueue;
+struct uo_heap *uo_heap_create(const struct uo_attach_args *args);
+void uo_heap_destroy(struct uo_heap *heap);
+void uo_heap_bury(struct uo_heap *heap, u32 slot);
+
+/* memory.c */
+int uo_memory_setup(void);
+void uo_memory_teardown(void);
+int uo_memory_init(struct uo_memory *memory, u64 max_size);
+void uo_memory_destroy(struct uo_memory *memory);
+struct page *uo_control_page(const struct uo_memory *memory, pgoff_t index);
+struct page *uo_object_page(struct uo_memory *memory, pgoff_t index, gfp_t flags);
+
+/* mmap.c */
+int uo_mmap(struct file *file, struct vm_area_struct *vma);
+int uo_anchor_token(struct uo_heap *heap, u64 address, u64 *token);
+
+/* poller.c */
+int uo_poller_open(struct uo_heap *heap);
+void uo_watch_fire(struct uo_waiter *waiter);
+
+/* registry.c */
+int uo_registry_attach(struct file *file, const struct uo_attach_args *args);
+int uo_registry_remove(const char *name);
+int uo_registry_next(struct uo_heap_info *info);
+void uo_registry_stat(struct uo_heap *heap, struct uo_heap_info *info);
+void uo_registry_put(struct uo_heap *heap);
+void uo_registry_teardown(void);
+
+/* sleep.c */
+int uo_sleep_init(struct uo_heap *heap);
+void uo_sleep_wake_all(struct uo_heap *heap);
+void uo_waiter_add(struct uo_heap *heap, struct uo_waiter *waiter);
+bool uo_waiter_remove(struct uo_heap *heap, struct uo_waiter *waiter);
+
+/* user.c */
+enum uo_resource {
+	UO_HEAPS,
+	UO_BYTES,
+	UO_WATCHES,
+	UO_NR_RESOURCES
+};
+
+struct uo_user *uo_user_get(void);
+void uo_user_put(struct uo_user *user);
+int uo_user_charge(struct uo_user *user, enum uo_resource resource, long amount);
+void uo_user_refund(struct uo_user *user, enum uo_resource resource, long amount);
+void uo_user_setup(void);
+
+#endif

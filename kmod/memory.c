@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The pages of a heap. The control area is kernel memory. The object area is a shmem file, so it
+ * can be swapped and trimmed, and futex(2) works on it.
+ */
+#include <linux/mount.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "heap.h"
+
+/* A copy this small is not worth counting: a thread's stack costs more. */
+#define SMALL_COPY PAGE_SIZE
+
+/* Our own tmpfs has no huge pages, which would reach into space that was never granted. */
+static struct vfsmount *uo_tmpfs;
+
+int uo_memory_setup(void)
+{
+	struct file_system_type *type = get_fs_type("tmpfs");
+
+	/* tmpfs is built in, so there is no reference on the type to put. */
+	uo_tmpfs = type ? kern_mount(type) : ERR_PTR(-ENODEV);
+	return PTR_ERR_OR_ZERO(uo_tmpfs);
+}
+
+void uo_memory_teardown(void)
+{
+	kern_unmount(uo_tmpfs);
+}
+
+static int uo_memory_charge(struct uo_memory *memory, u64 bytes)
+{
+	int err = uo_user_charge(memory->payer, UO_BYTES, bytes);
+
+	if (!err)
+		memory->charged += bytes;
+	return err;
+}
+
+static void uo_memory_refund(struct uo_memory *memory, u64 bytes)
+{
+	uo_user_refund(memory->payer, UO_BYTES, bytes);
+	memory->charged -= bytes;
+}
+
+/* The caller has set the payer. uo_memory_destroy() undoes this even if it fails. */
+int uo_memory_init(struct uo_memory *memory, u64 max_size)
+{
+	struct file *file;
+
+	file = shmem_file_setup_with_mnt(uo_tmpfs, KBUILD_MODNAME, max_size, UO_SHMEM_NORESERVE);
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	memory->shmem = file;
+	memory->objects = file->f_mapping;
+	/* The hints are committed as they are needed, but any client can fault them all in. */
+	return uo_memory_charge(memory, (u64)uo_hint_chunks(max_size) << UO_CHUNK_SHIFT);
+}
+
+void uo_memory_destroy(struct uo_memory *memory)
+{
+	size_t i, j;
+
+	for (i = 0; i < UO_NR_LEAVES; i++) {
+		for (j = 0; memory->leaves[i] && j < UO_LEAF_PAGES; j++)
+			free_page((unsigned long)memory->leaves[i][j]);
+		free_page((unsigned long)memory->leaves[i]);
+		cond_resched();
+	}
+	if (memory->shmem) {
+		/* fput() is deferred, and the refund must not come before the pages go. */
+		shmem_truncate_range(memory->objects->host, 0, -1);
+		fput(memory->shmem);
+	}
+	uo_memory_refund(memory, memory->charged);
+}
+
+/* Points *@slot at a zeroed page, unless it has one. */
+static int uo_control_fill(struct uo_memory *memory, void **slot)
+{
+	void *page;
+	int err;
+
+	if (*slot)
+		return 0;
+	err = uo_memory_charge(memory, PAGE_SIZE);
+	if (err)
+		return err;
+	page = (void *)get_zeroed_page(UO_GFP);
+	if (!page) {
+		uo_memory_refund(memory, PAGE_SIZE);
+		return -ENOMEM;
+	}
+	WRITE_ONCE(memory->control_bytes, memory->control_bytes + PAGE_SIZE);
+	/* Pairs with uo_control_page(), which may map it at once. */
+	smp_store_release(slot, page);
+	return 0;
+}
+
+int uo_control_grow(struct uo_memory *memory, u32 offset, u32 size)
+{
+	u32 at;
+	int err = 0;
+
+	for (at = offset & PAGE_MASK; at < offset + size && !err; at += PAGE_SIZE) {
+		void ***leaf = &memory->leaves[at >> UO_LEAF_SHIFT];
+
+		err = uo_control_fill(memory, (void **)leaf) ?:
+			      uo_control_fill(memory, &(*leaf)[(at >> PAGE_SHIFT) % UO_LEAF_PAGES]);
+	}
+	return err;
+}
+
+/* Page @index of the control area, or NULL if no table has grown into it. */
+struct page *uo_control_page(const struct uo_memory *memory, pgoff_t index)
+{
+	void **leaf, *page;
+
+	if (index >= UO_CONTROL_SIZE >> PAGE_SHIFT)
+		return NULL;
+	index = array_index_nospec(index, UO_CONTROL_SIZE >> PAGE_SHIFT);
+	/* Both loads pair with uo_control_fill(). */
+	leaf = smp_load_acquire(&memory->leaves[index / UO_LEAF_PAGES]);
+	page = leaf ? smp_load_acquire(&leaf[index % UO_LEAF_PAGES]) : NULL; /* see above */
+	return page ? virt_to_page(page) : NULL;
+}
+
+/* A reference to page @index of the object area, unlocked. It fills a hole. */
+struct page *uo_object_page(struct uo_memory *memory, pgoff_t index, gfp_t flags)
+{
+	return shmem_read_mapping_page_gfp(memory->objects, index,
+					   mapping_gfp_mask(memory->objects) | flags);
+}
+
+static int uo_memory_populate(struct uo_memory *memory, u64 offset, u64 size, bool zero)
+{
+	pgoff_t index;
+
+	for (index = offset >> PAGE_SHIFT; index < PFN_UP(offset + size); index++) {
+		struct page *page = uo_object_page(memory, index, UO_GFP_FLAGS & ~__GFP_ACCOUNT);
+
+		if (IS_ERR(page))
+			return -ENOMEM;
+		/* shmem_enabled=force overrides our mount, and such a page may have been mapped. */
+		if (zero && PageCompound(page))
+			clear_page(page_address(page));
+		/* Reclaim drops a clean shmem page, and the memory would be granted no longer. */
+		set_page_dirty(page);
+		put_page(page);
+		if (uo_breathe())
+			return -EINTR;
+	}
+	return 0;
+}
+
+/* Backs granted space with pages, and keeps what is in it. */
+int uo_memory_commit(struct uo_memory *memory, u64 offset, u64 size)
+{
+	return uo_memory_populate(memory, offset, size, false);
+}
+
+/* Charges for new space, and backs it with zeros. */
+int uo_memory_grant(struct uo_memory *memory, u64 offset, u64 size)
+{
+	int err = uo_memory_charge(memory, size);
+
+	if (err)
+		return err;
+	err = uo_memory_populate(memory, offset, size, true);
+	if (err) {
+		uo_memory_discard(memory, offset, size);
+		uo_memory_refund(memory, size);
+	}
+	return err;
+}
+
+/* Truncation unmaps each page under its lock, which the fault handler holds while it maps. */
+void uo_memory_discard(struct uo_memory *memory, u64 offset, u64 size)
+{
+	shmem_truncate_range(memory->objects->host, offset, offset + size - 1);
+}
+
+/* A copy of user memory, so that none is touched under region->lock. NULL if @size is 0. */
+void *uo_memory_copy_in(struct uo_memory *memory, u64 address, size_t size)
+{
+	size_t done, step;
+	void *copy;
+	int err;
+
+	if (!size)
+		return NULL;
+	if (size > UO_MAX_SIZE)
+		return ERR_PTR(-E2BIG);
+	err = size > SMALL_COPY ? uo_user_charge(memory->payer, UO_BYTES, size) : 0;
+	if (err)
+		return ERR_PTR(err);
+	copy = kvmalloc(size, size > SMALL_COPY ? UO_GFP : GFP_KERNEL);
+	err = copy ? 0 : -ENOMEM;
+	for (done = 0; done < size && !err; done += step) {
+		step = min_t(size_t, size - done, UO_CHUNK_SIZE);
+		if (copy_from_user(copy + done, u64_to_user_ptr(address + done), step))
+			err = -EFAULT;
+		else if (done + step < size)
+			err = uo_breathe();
+	}
+	if (err)
+		uo_memory_drop_copy(memory, copy, size);
+	return err ? ERR_PTR(err) : copy;
+}
+
+void uo_memory_drop_copy(struct uo_memory *memory, void *copy, size_t size)
+{
+	kvfree(copy);
+	if (size > SMALL_COPY)
+		uo_user_refund(memory->payer, UO_BYTES, size);
+}
+
+/*
+ * The address of @offset, which must be in granted space, until the window moves or closes; or
+ * NULL, with the window closed, if the page cannot be had. The reference keeps the page from being
+ * migrated or swapped out, so it is the one that processes map.
+ */
+void *uo_window_at(struct uo_window *window, u64 offset)
+{
+	pgoff_t index = offset >> PAGE_SHIFT;
+	struct page *page;
+
+	if (likely(window->page && window->index == index))
+		return window->address + offset_in_page(offset);
+	uo_window_close(window);
+	page = find_get_page(window->memory->objects, index);
+	if (unlikely(!page || !PageUptodate(page))) {
+		if (page)
+			put_page(page);
+		page = uo_object_page(window->memory, index, UO_GFP_FLAGS & ~__GFP_ACCOUNT);
+		if (IS_ERR(page))
+			return NULL;
+	}
+	window->page = page;
+	window->index = index;
+	window->address = page_address(page);
+	return window->address + offset_in_page(offset);
+}
+
+void uo_window_close(struct uo_window *window)
+{
+	struct page *page = window->page;
+
+	if (!page)
+		return;
+	if (window->writing) {
+		/* Pairs with writeback, which cleans the page and then reads it. */
+		smp_mb();
+		if (!PageDirty(page))
+			set_page_dirty(page);
+	}
+	put_page(page);
+	window->page = NULL;
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The three mappings: the object area, the control area and a client's anchor.
+ *
+ * A descriptor cannot tell of a death, as a forked child may still hold it. An anchor can: fork
+ * does not copy it, and it is closed when its address space goes, by exit, kill or exec.
+ */
+#include <linux/slab.h>
+#include <linux/smp.h>
+
+#include "compat.h"
+#include "heap.h"
+
+struct uo_anchor {
+	struct uo_heap *heap;
+	u64 token;
+	refcount_t mappings; /* two while mremap() moves it */
+};
+
+static struct uo_region *uo_vma_region(const struct vm_area_struct *vma)
+{
+	return uo_file_access(vma->vm_file)->region;
+}
+
+static vm_fault_t uo_objects_fault(struct vm_fault *vmf)
+{
+	struct uo_region *region = uo_vma_region(vmf->vma);
+	/* Pairs with uo_span_grant(). */
+	u64 granted = (u64)smp_load_acquire(&region->header->nr_chunks) << UO_CHUNK_SHIFT;
+	struct page *page;
+
+	if (vmf->pgoff >= granted >> PAGE_SHIFT)
+		return VM_FAULT_SIGBUS;
+	page = uo_object_page(&region->memory, vmf->pgoff, 0);
+	if (IS_ERR(page))
+		return vmf_error(PTR_ERR(page));
+	lock_page(page);
+	if (page_folio(page)->mapping != region->memory.objects) {
+		/* Trimmed or swapped out meanwhile: fault again. */
+		unlock_page(page);
+		put_page(page);
+		return VM_FAULT_NOPAGE;
+	}
+	vmf->page = page;
+	return VM_FAULT_LOCKED;
+}
+
+/* A span that is still being granted has pages, but may yet be taken back. */
+static vm_fault_t uo_objects_map_around(struct vm_fault *vmf, pgoff_t first, pgoff_t last)
+{
+	/* Pairs with uo_span_grant(). */
+	u64 chunks = smp_load_acquire(&uo_vma_region(vmf->vma)->header->nr_chunks);
+	pgoff_t end = chunks << UO_CHUNK_SHIFT >> PAGE_SHIFT;
+
+	return vmf->pgoff < end ? filemap_map_pages(vmf, first, min(last, end - 1)) : 0;
+}
+
+/* A forked child can store to a word, and die before its wake-up, without ever being a client. */
+static void uo_objects_close(struct vm_area_struct *vma)
+{
+	if (vma->vm_flags & VM_MAYWRITE)
+		uo_sleep_wake_all(uo_heap_of(uo_vma_region(vma)));
+}
+
+static const struct vm_operations_struct uo_objects_ops = {
+	.fault = uo_objects_fault,
+	.map_pages = uo_objects_map_around,
+	.close = uo_objects_close,
+};
+
+static vm_fault_t uo_control_fault(struct vm_fault *vmf)
+{
+	vmf->page = uo_control_page(&uo_vma_region(vmf->vma)->memory,
+				    vmf->pgoff - (UO_MAP_CONTROL >> PAGE_SHIFT));
+	if (!vmf->page)
+		return VM_FAULT_SIGBUS;
+	get_page(vmf->page);
+	return 0;
+}
+
+static const struct vm_operations_struct uo_control_ops = {
+	.fault = uo_control_fault,
+};
+
+static void uo_anchor_open(struct vm_area_struct *vma)
+{
+	struct uo_anchor *anchor = vma->vm_private_data;
+
+	refcount_inc(&anchor->mappings);
+}
+
+static void uo_anchor_close(struct vm_area_struct *vma)
+{
+	struct uo_anchor *anchor = vma->vm_private_data;
+
+	if (refcount_dec_and_test(&anchor->mappings)) {
+		uo_heap_bury(anchor->heap, anchor->token & UO_TOKEN_SLOT);
+		kfree(anchor);
+	}
+}
+
+static const struct vm_operations_struct uo_anchor_ops = {
+	.open = uo_anchor_open,
+	.close = uo_anchor_close,
+};
+
+static int uo_anchor_join(struct uo_heap *heap, struct mm_struct *mm, u64 *token)
+{
+	char comm[TASK_COMM_LEN] = {};
+	int slot, err;
+
+	get_task_comm(comm, current);
+	if (mutex_lock_killable(&heap->region.lock))
+		return -EINTR;
+	slot = uo_client_reserve(&heap->region);
+	err = slot < 0 ? slot : xa_err(xa_store(&heap->spaces, slot, mm, UO_GFP));
+	if (!err)
+		*token = uo_client_publish(&heap->region, slot, task_tgid_vnr(current), comm);
+	mutex_unlock(&heap->region.lock);
+	return err;
+}
+
+static int uo_anchor_map(struct uo_heap *heap, struct vm_area_struct *vma)
+{
+	struct uo_anchor *anchor = kmalloc(sizeof(*anchor), UO_GFP);
+	int err = anchor ? uo_anchor_join(heap, vma->vm_mm, &anchor->token) : -ENOMEM;
+
+	if (err) {
+		kfree(anchor);
+		return err;
+	}
+	anchor->heap = heap;
+	refcount_set(&anchor->mappings, 1);
+	/* VM_IO keeps MADV_DOFORK from undoing VM_DONTCOPY. */
+	vm_flags_mod(vma, VM_DONTCOPY | VM_IO, 0);
+	vma->vm_private_data = anchor;
+	vma->vm_ops = &uo_anchor_ops;
+	return 0;
+}
+
+int uo_anchor_token(struct uo_heap *heap, u64 address, u64 *token)
+{
+	const struct uo_anchor *anchor = NULL;
+	struct vm_area_struct *vma;
+	int err = -ESRCH;
+
+	if (mmap_read_lock_killable(current->mm))
+		return -EINTR;
+	vma = vma_lookup(current->mm, address);
+	if (vma && vma->vm_ops == &uo_anchor_ops)
+		anchor = vma->vm_private_data;
+	if (anchor && anchor->heap == heap) {
+		*token = anchor->token;
+		err = 0;
+	}
+	mmap_read_unlock(current->mm);
+	return err;
+}
+
+/* @slot is alive, so its address space has not been freed, and no other has that address. */
+bool uo_anchor_is_mine(struct uo_region *region, u32 slot)
+{
+	return xa_load(&uo_heap_of(region)->spaces, slot) == current->mm;
+}
+
+/* Does @vma lie within the @size bytes of the file from @start? */
+static bool uo_vma_within(struct vm_area_struct *vma, u64 start, u64 size)
+{
+	pgoff_t first = start >> PAGE_SHIFT, pages = size >> PAGE_SHIFT;
+
+	return vma->vm_pgoff - first < pages && vma_pages(vma) <= pages - (vma->vm_pgoff - first);
+}
+
+int uo_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	const struct uo_access *access = uo_file_access(file);
+	bool objects, may_write;
+
+	if (!access)
+		return -ENOTCONN;
+	if (!(vma->vm_flags & VM_MAYSHARE))
+		return -EINVAL;
+	objects = uo_vma_within(vma, UO_MAP_OBJECTS, access->region->header->max_size);
+	may_write = objects && access->writable;
+	if ((vma->vm_flags & VM_WRITE) && !may_write)
+		return -EACCES;
+	vm_flags_mod(vma, VM_DONTEXPAND | VM_DONTDUMP | VM_NOHUGEPAGE,
+		     VM_EXEC | VM_MAYEXEC | (may_write ? 0 : VM_MAYWRITE));
+
+	if (objects)
+		vma->vm_ops = &uo_objects_ops;
+	else if (uo_vma_within(vma, UO_MAP_CONTROL, UO_CONTROL_SIZE))
+		vma->vm_ops = &uo_control_ops;
+	else if (uo_vma_within(vma, UO_MAP_ANCHOR, PAGE_SIZE))
+		return access->writable ? uo_anchor_map(uo_heap_of(access->region), vma) : -EACCES;
+	else
+		return -EINVAL;
+	return 0;
+}
+
+static void uo_rseq_interrupt(void *unused)
+{
+	/* Pairs with the free that the caller saw: the restarted section finds the counter gone. */
+	smp_mb();
+	uo_rseq_restart(current);
+}
+
+/* Restarts every rseq section that is running now, in any process, as membarrier(2) does in one. */
+void uo_rseq_fence(void)
+{
+	on_each_cpu(uo_rseq_interrupt, NULL, true);
+}

@@ -1,0 +1,394 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* One struct uo_op, whether it came by ioctl, in a batch or through a ring. */
+#include "region.h"
+
+#define MOST_TRIES (1 << 16) /* of a CAS loop, before the caller is told to try again */
+#define PREFAULT_STEP (1 << 20)
+
+/* An element that has passed the rules. */
+struct uo_place {
+	struct uo_window window;
+	const struct uo_chunk_entry *chunk;
+	u64 offset;
+	u32 kind;
+	bool is_cell; /* of a counter */
+};
+
+/* Applies the rules, as uo_locate_() does in the library, and finds the element. */
+static int uo_op_locate(struct uo_region *region, const struct uo_op *op, struct uo_place *place)
+{
+	const struct uo_layout_entry *layout = uo_layout_get(region, op->layout);
+	const struct uo_field_entry *field =
+		layout ? uo_layout_field(region, layout, op->field) : NULL;
+	const struct uo_chunk_entry *chunk;
+	u64 count, *length;
+	u32 size;
+	int err;
+
+	if (!field)
+		return -ENOENT;
+	count = field->count;
+	size = uo_kind_size(field->kind);
+	err = uo_rule_kind(op, uo_kind_codes(op->layout, field->kind, !count), field->kind,
+			   field->flags);
+	if (err)
+		return err;
+	chunk = uo_object_chunk(region, op->ref);
+	if (!chunk)
+		return -ENXIO;
+	err = uo_rule_instance(chunk, uo_layout_entry(region, chunk->layout), op->layout, layout->depth, field->offset + count * size) ?:
+		      uo_object_check(&place->window, op->ref);
+	if (err)
+		return err;
+	if (!count) {
+		length = uo_window_at(&place->window, uo_ref_offset(op->ref));
+		if (!length)
+			return -ENOMEM;
+		count = uo_tail_count(chunk, field->offset, size, READ_ONCE(*length));
+	}
+	err = uo_rule_bounds(op, count);
+	if (err)
+		return err;
+
+	place->chunk = chunk;
+	place->kind = field->kind;
+	place->is_cell = !field->count && uo_layout_is_counter(op->layout);
+	/* Even a speculated offset only picks a page of this heap's own file. */
+	place->offset = uo_ref_offset(op->ref) + field->offset + op->index * size;
+	return uo_op_stores_ref(op, field->kind) ?
+		       uo_object_check_target(region, field, op->value) :
+		       0;
+}
+
+/* Expands to @operation, on @p at each of the four widths. */
+#define BY_SIZE(size, operation, p, ...)                      \
+	((size) == 8 ? operation((u64 *)(p), ##__VA_ARGS__) : \
+	 (size) == 4 ? operation((u32 *)(p), ##__VA_ARGS__) : \
+	 (size) == 2 ? operation((u16 *)(p), ##__VA_ARGS__) : \
+		       operation((u8 *)(p), ##__VA_ARGS__))
+#define LOAD(p) ((u64)READ_ONCE(*(p)))
+#define STORE(p, value) ({ WRITE_ONCE(*(p), value); })
+
+static u64 uo_word_load(const void *word, u32 size)
+{
+	return BY_SIZE(size, LOAD, word);
+}
+
+static u64 uo_word_cas(void *word, u32 size, u64 old, u64 new)
+{
+	return BY_SIZE(size, cmpxchg, word, old, new);
+}
+
+static u64 uo_value_combine(u32 kind, u32 code, u64 old, u64 value)
+{
+	if (code == UO_OP_AND)
+		return old & value;
+	if (code == UO_OP_OR)
+		return old | value;
+	return uo_kind_is_float(kind) ? uo_float_add(kind, old, value) : old + value;
+}
+
+/* The changes that have no instruction of their own. The word is stored XORed with @mask. */
+static int uo_word_combine(void *word, u32 kind, const struct uo_op *op, u64 mask, u64 *seen)
+{
+	u32 size = uo_kind_size(kind), tries;
+	u64 old;
+
+	for (tries = 0; tries < MOST_TRIES; tries++) {
+		old = *seen;
+		*seen = uo_word_cas(word, size, old,
+				    uo_value_combine(kind, op->code, old ^ mask, op->value) ^ mask);
+		if (*seen == old)
+			return 0;
+		if (mask)
+			break;
+	}
+	return -EAGAIN;
+}
+
+/* UO_OP_GET to UO_OP_OR, on a field that is not a counter's. */
+static int uo_op_word(struct uo_place *place, struct uo_op *op)
+{
+	void *word = uo_window_at(&place->window, place->offset);
+	u32 kind = place->kind, size = uo_kind_size(kind);
+	u64 seen = 0;
+	int status = 0;
+
+	if (!word)
+		return -ENOMEM;
+	switch (op->code) {
+	case UO_OP_GET:
+		if (op->order == UO_VOLATILE)
+			smp_mb(); /* pairs with any volatile change to another field */
+		seen = uo_word_load(word, size);
+		smp_mb(); /* acquire, and pairs with the barrier that starts an allocation */
+		status = uo_object_check(&place->window, op->ref);
+		break;
+	case UO_OP_PUT:
+		if (op->order != UO_PLAIN)
+			smp_mb(); /* release: pairs with an ordered get */
+		BY_SIZE(size, STORE, word, op->value);
+		if (op->order == UO_VOLATILE)
+			smp_mb(); /* pairs with a volatile get of another field */
+		break;
+	case UO_OP_CAS:
+		seen = uo_word_cas(word, size, op->expected, op->value);
+		status = uo_kind_value(kind, seen) == op->expected;
+		if (!status)
+			smp_mb(); /* a failed cmpxchg() is unordered, but this is a volatile get */
+		break;
+	case UO_OP_SWAP:
+		seen = BY_SIZE(size, xchg, word, op->value);
+		break;
+	default:
+		if (op->code == UO_OP_ADD && size >= 4 && !uo_kind_is_float(kind)) {
+			seen = size == 4 ? atomic_fetch_add(op->value, word) :
+					   atomic64_fetch_add(op->value, word);
+			break;
+		}
+		seen = uo_word_load(word, size);
+		status = uo_word_combine(word, kind, op, 0, &seen);
+	}
+	if (status >= 0)
+		op->result = uo_kind_value(kind, seen);
+	return status;
+}
+
+/* Loads the cell, checks the generation, and only then swaps: see uo_counter_mask(). */
+static int uo_op_cell_add(struct uo_place *place, const struct uo_op *op)
+{
+	int tries, err = -EAGAIN;
+
+	for (tries = 0; tries < MOST_TRIES && err == -EAGAIN; tries++) {
+		u64 seen, *cell = uo_window_at(&place->window, place->offset);
+
+		if (!cell)
+			return -ENOMEM;
+		/* Pairs with the barrier that starts an allocation. */
+		seen = smp_load_acquire(cell);
+		err = uo_object_check(&place->window, op->ref);
+		if (err)
+			return err;
+		cell = uo_window_at(&place->window, place->offset);
+		if (!cell)
+			return -ENOMEM;
+		err = uo_word_combine(cell, place->kind, op, uo_counter_mask(op->ref), &seen);
+		cond_resched();
+	}
+	return err;
+}
+
+static int uo_op_cell_sum(struct uo_region *region, struct uo_place *place, struct uo_op *op)
+{
+	u64 cells = uo_chunk_cells(place->chunk, op->ref) + 8 * op->index, sum, cpu;
+	u64 *cell = uo_window_at(&place->window, place->offset);
+	int err;
+
+	if (!cell)
+		return -ENOMEM;
+	sum = READ_ONCE(*cell) ^ uo_counter_mask(op->ref);
+	for (cpu = 0; cpu < region->header->nr_cpus; cpu++) {
+		cell = uo_window_at(&place->window, cells + cpu * place->chunk->plane);
+		if (!cell)
+			return -ENOMEM;
+		sum = uo_value_combine(place->kind, UO_OP_ADD, sum, READ_ONCE(*cell));
+	}
+	smp_rmb(); /* pairs with the barrier that starts an allocation */
+	err = uo_object_check(&place->window, op->ref);
+	if (!err)
+		op->result = sum;
+	return err;
+}
+
+static int uo_op_bulk(struct uo_place *place, const struct uo_op *op)
+{
+	char __user *data = u64_to_user_ptr(op->data);
+	u64 done, step;
+
+	/* A bad source must be found before the first byte is written. */
+	for (done = 0; op->code == UO_OP_WRITE && done < op->size; done += PREFAULT_STEP) {
+		if (fault_in_readable(data + done, min_t(u64, op->size - done, PREFAULT_STEP)))
+			return -EFAULT;
+		if (uo_breathe())
+			return -EINTR;
+	}
+	for (done = 0; done < op->size; done += step) {
+		void *bytes = uo_window_at(&place->window, place->offset + done);
+
+		if (!bytes)
+			return -ENOMEM;
+		step = min_t(u64, op->size - done,
+			     PAGE_SIZE - offset_in_page(place->offset + done));
+		if (op->code == UO_OP_FILL)
+			memset(bytes, op->value, step);
+		else if (op->code == UO_OP_READ ? copy_to_user(data + done, bytes, step) :
+						  copy_from_user(bytes, data + done, step))
+			return -EFAULT;
+		if (uo_breathe())
+			return -EINTR;
+	}
+	smp_rmb(); /* pairs with the barrier that starts an allocation */
+	return op->code == UO_OP_READ ? uo_object_check(&place->window, op->ref) : 0;
+}
+
+/* Returns what the parker held, which a hostile writer can make anything. */
+static s64 uo_parker_swap(struct uo_place *place, const struct uo_op *op, u32 value)
+{
+	int err = uo_object_check(&place->window, op->ref);
+	u32 *parker = err ? NULL : uo_window_at(&place->window, place->offset);
+
+	if (!parker)
+		return err ?: -ENOMEM;
+	value = xchg(parker, value);
+	uo_window_close(&place->window);
+	return value;
+}
+
+static int uo_op_unpark(struct uo_region *region, struct uo_place *place, struct uo_op *op)
+{
+	s64 old = uo_parker_swap(place, op, UO_PARKER_PERMIT);
+
+	if (old == UO_PARKER_IN_MODULE)
+		op->result = uo_sleep_wake(region, place->offset, UO_ALL);
+	return old < 0 ? old : old == UO_PARKER_IN_FUTEX;
+}
+
+/* The protocol of lib/park.c. */
+static int uo_op_park(const struct uo_access *access, struct uo_place *place,
+		      const struct uo_op *op)
+{
+	struct uo_sleep_args args = { place->offset, UO_PARKER_IN_MODULE, op->value, sizeof(u32) };
+	s64 old;
+	int err = 0;
+
+	while (!err && (old = uo_parker_swap(place, op, UO_PARKER_IN_MODULE)) != UO_PARKER_PERMIT) {
+		args.deaths = READ_ONCE(access->region->header->deaths);
+		err = old < 0 ? old : uo_sleep_once(access, &args);
+		if (!err && signal_pending(current))
+			err = -ERESTARTSYS;
+		cond_resched();
+	}
+	return uo_parker_swap(place, op, UO_PARKER_EMPTY) == UO_PARKER_PERMIT ? 0 : err;
+}
+
+static int uo_op_field(const struct uo_access *access, struct uo_place *place, struct uo_op *op)
+{
+	struct uo_region *region = access->region;
+	int err = uo_op_locate(region, op, place);
+
+	if (err)
+		return err;
+	if (op->code <= UO_OP_OR && !place->is_cell)
+		return uo_op_word(place, op);
+	switch (op->code) {
+	case UO_OP_GET:
+		return uo_op_cell_sum(region, place, op);
+	case UO_OP_ADD:
+		return uo_op_cell_add(place, op);
+	case UO_OP_NOTIFY:
+		op->result = uo_sleep_wake(region, place->offset, op->value);
+		return 0;
+	case UO_OP_UNPARK:
+		return uo_op_unpark(region, place, op);
+	case UO_OP_PARK:
+		return uo_op_park(access, place, op);
+	default:
+		return uo_op_bulk(place, op);
+	}
+}
+
+static int uo_op_new(struct uo_region *region, struct uo_op *op)
+{
+	struct uo_recipe recipe = { op->layout, op->size, op->index, op->value };
+	int err;
+
+	recipe.init = uo_memory_copy_in(&region->memory, op->data, op->size);
+	if (IS_ERR(recipe.init))
+		return PTR_ERR(recipe.init);
+	err = mutex_lock_killable(&region->lock);
+	if (!err) {
+		err = uo_object_new(region, &recipe, &op->result);
+		mutex_unlock(&region->lock);
+	}
+	uo_memory_drop_copy(&region->memory, recipe.init, op->size);
+	return err;
+}
+
+static int uo_op_run(const struct uo_access *access, struct uo_op *op, unsigned int mode)
+{
+	bool writes = !uo_op_only_looks(op->code);
+	struct uo_place place = { .window = UO_WINDOW(access->region, writes) };
+	int status = uo_rule_shape(op);
+
+	if (status)
+		return status;
+	if (writes && !access->writable)
+		return -EACCES;
+	if ((mode & UO_IN_RING) && op->code == UO_OP_PARK)
+		return -EOPNOTSUPP;
+	if ((mode & UO_NONBLOCK) && (op->code == UO_OP_NEW || op->size > PAGE_SIZE))
+		return -EAGAIN;
+
+	switch (op->code) {
+	case UO_OP_FENCE:
+		smp_mb(); /* the caller's own fence, of any order */
+		return 0;
+	case UO_OP_NEW:
+		return uo_op_new(access->region, op);
+	case UO_OP_FREE:
+		return uo_object_free(access->region, op->ref);
+	default:
+		status = uo_op_field(access, &place, op);
+		uo_window_close(&place.window);
+		return status;
+	}
+}
+
+/* Returns false if the operation's own memory is bad. */
+static bool uo_op_exchange(const struct uo_access *access, struct uo_op __user *arg,
+			   unsigned int mode, int *status)
+{
+	struct uo_op op;
+
+	/* Writing the answer first finds a read-only argument before anything has changed. */
+	if (copy_from_user(&op, arg, offsetof(struct uo_op, result)) || put_user(0, &arg->result) ||
+	    put_user(0, &arg->status))
+		return false;
+	op.result = 0;
+	*status = uo_op_run(access, &op, mode);
+	op.status = *status == -ERESTARTSYS ? -EINTR : *status;
+	return !put_user(op.result, &arg->result) && !put_user(op.status, &arg->status);
+}
+
+long uo_op_call(const struct uo_access *access, struct uo_op __user *arg, unsigned int mode)
+{
+	int status;
+
+	return uo_op_exchange(access, arg, mode, &status) ? status : -EFAULT;
+}
+
+long uo_op_batch(const struct uo_access *access, const void __user *arg, unsigned int mode)
+{
+	struct uo_op __user *ops;
+	struct uo_batch_args args;
+	int status;
+	u32 done;
+
+	/* Half a batch cannot be handed to another thread, so all of it goes there. */
+	if (mode & UO_NONBLOCK)
+		return -EAGAIN;
+	if (copy_from_user(&args, arg, sizeof(args)))
+		return -EFAULT;
+	if (args.reserved)
+		return -EINVAL;
+	if (args.count > UO_MAX_BATCH)
+		return -E2BIG;
+	ops = u64_to_user_ptr(args.ops);
+	for (done = 0; done < args.count; done++) {
+		if (!uo_op_exchange(access, &ops[done], mode, &status))
+			return done ? (long)done : -EFAULT;
+		if (done % 64 == 63 && uo_breathe())
+			return done + 1;
+	}
+	return done;
+}
