@@ -7,8 +7,8 @@
  * comparison is a result, not an error. The library never prints or exits.
  *
  * Threads. Every call may be made from any thread, and in a forked child. Only uo_close() must not
- * overlap other calls on its heap. Direct atomics, counter adds and reads, and uo_unpark() in a
- * process that is already a client, are also async-signal-safe.
+ * overlap other calls on its heap. Direct atomics, counter adds and reads, uo_notify() and
+ * uo_unpark() are also async-signal-safe.
  */
 #ifndef UNSAFEOBJ_H
 #define UNSAFEOBJ_H

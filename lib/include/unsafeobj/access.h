@@ -71,7 +71,8 @@ UO_HELPER_ int uo_locate_(const struct uo_heap *heap, const struct uo_field *fie
 		return error;
 	object = uo_head_(heap, op->ref) + 1;
 	if (!count)
-		count = uo_tail_count(chunk, field->offset_, field->kind, uo_get(object));
+		count = uo_tail_count(chunk, field->offset_, uo_kind_size(field->kind),
+				      uo_get(object));
 	error = uo_rule_bounds(op, count);
 	if (uo_unlikely_(error))
 		return error;

@@ -12,10 +12,20 @@
 
 UO_BEGIN_
 
-/* @nanoseconds from now; and @time on the monotonic clock, or else on the real-time one. */
 UO_API uo_deadline uo_after(uint64_t nanoseconds);
-UO_API uo_deadline uo_at(const struct timespec *time, bool realtime);
 UO_API bool uo_expired(uo_deadline deadline);
+
+/* @time on the real-time clock, or else on the monotonic one. */
+UO_INLINE uo_deadline uo_at(const struct timespec *time, bool realtime)
+{
+	uint64_t seconds = (uint64_t)time->tv_sec;
+
+	if (time->tv_sec < 0)
+		return UO_NOW;
+	if (seconds >= UO_REALTIME / 1000000000 - 1)
+		return UO_FOREVER;
+	return (seconds * 1000000000 + (uint64_t)time->tv_nsec) | (realtime ? UO_REALTIME : 0);
+}
 
 /* Holds at most one permit. One thread at a time may park on it; any number may unpark. */
 typedef uint32_t uo_parker;

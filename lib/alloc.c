@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Allocating and freeing. Each takes effect in one write to the object's header: a release store
+ * by the span's lessee, or a CAS by any client. What cannot be leased, the module allocates.
+ */
+#include "lease.h"
+
+static int check_refs(const struct uo_heap *heap, const struct uo_field_entry *field,
+		      const char *init, size_t size)
+{
+	uint64_t at, end = field->offset + 8ULL * field->count;
+	int error = 0;
+
+	if (!field->count || end > size)
+		end = size;
+	for (at = field->offset; at < end && !error; at += 8) {
+		uint64_t ref = 0;
+
+		memcpy(&ref, init + at, end - at < 8 ? end - at : 8);
+		error = ref ? uo_check_target_(heap, field, ref) : 0;
+	}
+	return error;
+}
+
+/* The refs among an object's first bytes must be fit for their fields. */
+static int check_init(const struct uo_heap *heap, const struct uo_layout_entry *layout,
+		      const struct uo_spec *spec)
+{
+	uint32_t depth, count;
+	int error = spec->init ? 0 : -EFAULT;
+
+	for (depth = 0; depth <= layout->depth; depth++) {
+		const struct uo_field_entry *field =
+			fields_of(heap, layout_at(heap, layout->lineage[depth].layout), &count);
+		size_t room = layout->lineage[depth].room;
+
+		for (; count && !error; count--, field++)
+			if (field->kind == UO_REF)
+				error = check_refs(heap, field, spec->init,
+						   spec->init_size < room ? spec->init_size : room);
+	}
+	return error;
+}
+
+int uo_alloc_failed(const struct uo_heap *heap, uint32_t id, int error)
+{
+	const struct uo_layout_entry *layout = uo_layout(heap, id);
+	const char *why;
+
+	if (!layout)
+		return uo_fail(error, "there is no layout number %u", id);
+	if (error == -EINVAL)
+		why = "a flag is unknown, or there is a length but no tail";
+	else if (error == -E2BIG)
+		why = "the initial contents are larger than the object, or than 1 GiB";
+	else if (error == -EPROTOTYPE || error == -ENXIO)
+		why = "the initial contents have a ref that its field cannot hold";
+	else
+		why = uo_meaning(error);
+	return uo_fail(error, "cannot allocate a '%s': %s", layout->name, why);
+}
+
+static __attribute__((noinline)) uo_ref alloc_in_module(struct uo_heap *heap,
+							const struct uo_spec *spec, uo_token owner)
+{
+	struct uo_op op = {
+		.code = UO_OP_NEW,
+		.layout = spec->layout,
+		.index = spec->length,
+		.value = owner,
+		.data = (uintptr_t)spec->init,
+		.size = spec->init_size,
+	};
+	int error = call(heap, UO_IOC_OP, &op);
+
+	if (error)
+		uo_alloc_failed(heap, spec->layout, error);
+	return error ? UO_NULL : (uo_ref)op.result;
+}
+
+UO_HELPER_ uo_ref bear(struct uo_heap *heap, const struct uo_chunk_entry *span, uint64_t *head,
+		       const struct uo_spec *spec, bool has_tail, uo_token owner)
+{
+	uint64_t born = uo_head_born(uo_get(head), uo_get(&span->floor), owner & UO_TOKEN_SLOT);
+	char *object = (char *)(head + 1);
+
+	uo_inject("alloc.found");
+	/* Pairs with uo_recheck_(): who sees the new contents sees the old object freed. */
+	uo_store_fence();
+	if (spec->init_size)
+		memcpy(object, spec->init, spec->init_size);
+	memset(object + spec->init_size, 0, uo_chunk_room(span) - spec->init_size);
+	if (has_tail)
+		uo_put(head + 1, spec->length);
+	uo_inject("alloc.filled");
+	uo_put_ordered(head, born);
+	uo_inject("alloc.born");
+	return (uo_ref)(born >> 32 << 32 | offset_of(heap, object) / 8);
+}
+
+UO_HELPER_ uo_ref alloc(struct uo_heap *heap, const struct uo_spec *spec)
+{
+	const struct uo_layout_entry *layout = uo_layout(heap, spec->layout);
+	uo_token self = uo_self(heap), owner = spec->flags & UO_OWNED ? self : 0;
+	struct uo_pool *pool;
+	uint64_t stride, *head;
+	uint32_t size;
+	int error;
+
+	if (uo_unlikely_(!self))
+		return UO_NULL;
+	/* Whichever version the caller has, a new object gets the newest. */
+	size = layout ? uo_get(&layout->size) : 0;
+	error = !layout ? -ENOENT :
+		spec->flags & ~UO_OWNED ?
+			  -EINVAL :
+			  uo_rule_new(layout, spec->layout, size, spec->length, spec->init_size);
+	if (!error && spec->init_size)
+		error = check_init(heap, layout, spec);
+	if (uo_unlikely_(error)) {
+		uo_alloc_failed(heap, spec->layout, error);
+		return UO_NULL;
+	}
+
+	stride = uo_stride(layout, size, spec->length);
+	if (uo_unlikely_(stride > UO_MAX_LEASED_STRIDE || uo_layout_is_counter(spec->layout)))
+		return alloc_in_module(heap, spec, owner);
+	pool = uo_pool_of(heap, self, uo_pool_key(spec->layout, stride));
+	while (uo_likely_(pool)) {
+		head = uo_pool_next(pool);
+		if (uo_likely_(head))
+			return bear(heap, pool->span, head, spec, layout->tail_scale, owner);
+		if (uo_pool_refill(heap, self, pool, spec->length))
+			break;
+	}
+	return alloc_in_module(heap, spec, owner);
+}
+
+uo_ref uo_alloc(struct uo_heap *heap, const struct uo_spec *spec)
+{
+	return alloc(heap, spec);
+}
+
+/* A struct with a tail gives the tail's length in its first member, and then the elements. */
+struct uo_spec uo_spec_of(const struct uo_heap *heap, const struct uo_decl *decl, uint32_t id,
+			  const void *init)
+{
+	const struct uo_layout_entry *layout = layout_at(heap, id);
+	struct uo_spec spec = { .layout = id, .init = init, .init_size = init ? decl->size : 0 };
+
+	if (init && layout->tail_scale) {
+		memcpy(&spec.length, init, sizeof(spec.length));
+		spec.init_size = layout->size + spec.length * layout->tail_scale;
+	}
+	return spec;
+}
+
+void *uo_new_(struct uo_heap *heap, struct uo_decl *decl, unsigned int flags, const void *init)
+{
+	int id = uo_resolve_(heap, decl);
+	struct uo_spec spec;
+
+	if (uo_unlikely_(id < 0))
+		return NULL;
+	if (!init)
+		return uo_address(heap,
+				  alloc(heap, &(struct uo_spec){ .layout = id, .flags = flags }));
+	spec = uo_spec_of(heap, decl, id, init);
+	spec.flags = flags;
+	return uo_address(heap, uo_alloc(heap, &spec));
+}
+
+uo_ref uo_new_array(struct uo_heap *heap, unsigned int kind, uint64_t length)
+{
+	if (uo_kind_name(kind))
+		return uo_alloc(heap,
+				&(struct uo_spec){ .layout = UO_ARRAY_OF(kind), .length = length });
+	uo_fail(-EINVAL, "%u is not a kind", kind);
+	return UO_NULL;
+}
+
+uo_ref uo_new_bytes(struct uo_heap *heap, const void *bytes, size_t size)
+{
+	uo_ref ref = uo_new_array(heap, UO_U8, size);
+
+	if (ref && size)
+		memcpy((char *)uo_address(heap, ref) + UO_ARRAY_BASE, bytes, size);
+	return ref;
+}
+
+/* Frees the live object @ref; or with a @disowner, only takes that owner out of its header. */
+UO_HELPER_ int change_head(struct uo_heap *heap, uo_ref ref, uo_token disowner,
+			   const struct uo_chunk_entry **chunk)
+{
+	uint64_t *word, head;
+
+	if (uo_unlikely_(!heap->writable_))
+		return uo_fail(-EACCES, NULL);
+	*chunk = uo_slot_(heap, ref);
+	if (uo_unlikely_(!*chunk))
+		return uo_fail(-ENXIO, NULL);
+	word = uo_head_(heap, ref);
+	do {
+		head = uo_get(word);
+		if (uo_unlikely_(!uo_head_matches(head, ref)))
+			return uo_fail(-ESTALE, NULL);
+		if (disowner && (head & UO_HEAD_OWNER) && ((head ^ disowner) & UO_HEAD_OWNER))
+			return uo_fail(-EPERM, "another client owns the object");
+	} while (uo_unlikely_(!uo_cas(
+		word, head, disowner ? head & ~(uint64_t)UO_HEAD_OWNER : uo_head_freed(head))));
+	return 0;
+}
+
+int uo_free(struct uo_heap *heap, uo_ref ref)
+{
+	const struct uo_chunk_entry *chunk = NULL;
+	uint32_t *hint;
+	int error;
+
+	uo_inject("free.begun");
+	error = change_head(heap, ref, 0, &chunk);
+	if (uo_unlikely_(error))
+		return error;
+	uo_inject("free.freed");
+	/* Pairs with the start of a pass: it sees the slot, or this sees the hint it cleared. */
+	hint = hint_of(heap, chunk);
+	if (uo_get_volatile(hint) < chunk->ripe)
+		uo_fetch_add(hint, 1);
+	return 0;
+}
+
+int uo_disown(struct uo_heap *heap, uo_ref ref)
+{
+	const struct uo_chunk_entry *chunk;
+	uo_token self = uo_self(heap);
+
+	return self ? change_head(heap, ref, self, &chunk) : -errno;
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Counters: handles, reads, and the add that needs no rseq.
+ *
+ * No add to a freed counter reaches its successor. An rseq add checks the generation inside its
+ * section, and the module restarts every section before it reuses a slot. The atomic add loads the
+ * cell, then checks the generation, then swaps; a successor's cell is masked differently, so the
+ * swap fails on it, short of a coincidence in 64 bits.
+ */
+#include "internal.h"
+
+struct uo_counter uo_counter_of(const struct uo_heap *heap, uo_ref ref)
+{
+	const struct uo_chunk_entry *chunk;
+	struct uo_counter counter = { UO_NULL };
+	uint64_t *object, length;
+
+	if (uo_live_chunk(heap, ref, &chunk))
+		return counter;
+	if (!uo_layout_is_counter(chunk->layout)) {
+		uo_fail(-EPROTOTYPE, "the object is a '%s', not a counter",
+			layout_at(heap, chunk->layout)->name);
+		return counter;
+	}
+	object = uo_address(heap, ref);
+	length = uo_tail_count(chunk, UO_ARRAY_BASE, sizeof(uint64_t), uo_get(object));
+	return (struct uo_counter){
+		.ref = ref,
+		.object_ = object,
+		.cells_ = (uint64_t *)(heap->objects_ + uo_chunk_cells(chunk, ref)),
+		.plane_ = chunk->plane,
+		.nr_cpus_ = (uint16_t)heap->header_->nr_cpus,
+		.length_ = (length < UO_MAX_CELLS ? length : UO_MAX_CELLS) |
+			   (chunk->layout == UO_FCOUNTER ? UO_COUNTER_FLOAT_ : 0) |
+			   (heap->writable_ ? 0 : UO_COUNTER_RDONLY_),
+	};
+}
+
+static struct uo_counter named(struct uo_heap *heap, const char *name, uint32_t layout)
+{
+	const struct uo_spec spec = { .layout = layout, .length = 1 };
+	struct uo_counter counter = { UO_NULL };
+	uo_ref ref;
+
+	/* The second step fails only if the counter has just been deleted. */
+	while (!counter.ref && uo_create(heap, name, &spec, &ref) >= 0)
+		counter = uo_counter_of(heap, ref);
+	return counter;
+}
+
+struct uo_counter uo_counter(struct uo_heap *heap, const char *name)
+{
+	return named(heap, name, UO_COUNTER);
+}
+
+struct uo_counter uo_fcounter(struct uo_heap *heap, const char *name)
+{
+	return named(heap, name, UO_FCOUNTER);
+}
+
+static int check_use(uo_ref ref, unsigned int length, uint32_t index, unsigned int sort)
+{
+	if (!ref)
+		return -ENXIO;
+	if ((length & UO_COUNTER_FLOAT_) != sort)
+		return -EPROTOTYPE;
+	return index < (length & UO_COUNTER_LENGTH_) ? 0 : -ERANGE;
+}
+
+static uint64_t plus(unsigned int sort, uint64_t a, uint64_t b)
+{
+	return sort ? uo_float_sum_(UO_F64, a, b) : a + b;
+}
+
+int uo_counter_add_atomic_(uo_ref ref, uint64_t *object, unsigned int length, uint32_t index,
+			   unsigned int sort, uint64_t bits)
+{
+	int error = length & UO_COUNTER_RDONLY_ ? -EACCES : check_use(ref, length, index, sort);
+	uint64_t mask = uo_counter_mask(ref), *cell, old;
+
+	if (error)
+		return uo_fail(error, NULL);
+	cell = object + 1 + index;
+	do {
+		/* Pairs with the barrier that starts an allocation in the module. */
+		old = uo_get_ordered(cell);
+		if (!uo_head_matches(uo_get(object - 1), ref))
+			return uo_fail(-ESTALE, NULL);
+		uo_inject("counter.checked");
+	} while (!uo_cas(cell, old, plus(sort, old ^ mask, bits) ^ mask));
+	return 0;
+}
+
+/* Each cell is read once and in a fixed order, so a sum that only grows never seems to fall. */
+UO_HELPER_ int read_sum(const struct uo_counter *counter, uint32_t index, unsigned int sort,
+			uint64_t *result)
+{
+	int error = check_use(counter->ref, counter->length_, index, sort);
+	uint64_t sum;
+	size_t cpu;
+
+	if (uo_unlikely_(error))
+		return uo_fail(error, NULL);
+	sum = uo_get(counter->object_ + 1 + index) ^ uo_counter_mask(counter->ref);
+	for (cpu = 0; cpu < counter->nr_cpus_; cpu++)
+		sum = plus(sort, sum,
+			   uo_get(counter->cells_ + cpu * (counter->plane_ / 8) + index));
+	uo_load_fence(); /* pairs with the barrier that starts an allocation in the module */
+	if (uo_unlikely_(!uo_head_matches(uo_get(counter->object_ - 1), counter->ref)))
+		return uo_fail(-ESTALE, NULL);
+	*result = sum;
+	return 0;
+}
+
+int uo_counter_read_at(struct uo_counter counter, uint32_t index, int64_t *sum)
+{
+	return read_sum(&counter, index, 0, (uint64_t *)sum);
+}
+
+int uo_fcounter_read_at(struct uo_counter counter, uint32_t index, double *sum)
+{
+	uint64_t bits = 0;
+	int error = read_sum(&counter, index, UO_COUNTER_FLOAT_, &bits);
+
+	if (!error)
+		*sum = uo_bits_f64(bits);
+	return error;
+}
+
+/* A checked get or add on a counter's element. */
+int uo_cell_op_(struct uo_heap *heap, uo_ref ref, unsigned int code, uint32_t index, uint64_t value,
+		uint64_t *result)
+{
+	struct uo_counter counter = uo_counter_of(heap, ref);
+	unsigned int sort = counter.length_ & UO_COUNTER_FLOAT_;
+
+	*result = 0;
+	if (!counter.ref)
+		return -errno;
+	if (code == UO_OP_GET)
+		return read_sum(&counter, index, sort, result);
+	return uo_counter_add_(counter, index, sort, (int64_t)value, uo_bits_f64(value));
+}

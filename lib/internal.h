@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: MIT */
+/* What the files of the thin layer share. */
+#ifndef UO_INTERNAL_H
+#define UO_INTERNAL_H
+
+#include <string.h>
+#include <unsafeobj.h>
+
+#include "device.h"
+#include "inject.h"
+
+#define MAX_DECLS (1U << 18) /* declarations in one program whose ids are cached */
+
+/* On a page that a forked child finds zeroed. */
+struct uo_identity {
+	uo_token token;
+	void *anchor;
+};
+
+struct uo_handle {
+	struct uo_heap heap;
+	struct uo_identity *identity;
+	size_t max_size;
+	int fd;
+};
+
+static inline struct uo_handle *handle_of(const struct uo_heap *heap)
+{
+	return (struct uo_handle *)heap;
+}
+
+static inline int call(const struct uo_heap *heap, unsigned int command, const void *arg)
+{
+	return uo_device_call(handle_of(heap)->fd, command, arg);
+}
+
+/* Passes a result on, and records it if it is an error. */
+static inline int checked(int ret)
+{
+	return uo_unlikely_(ret < 0) ? uo_fail(ret, NULL) : ret;
+}
+
+static inline uint64_t offset_of(const struct uo_heap *heap, const void *address)
+{
+	return (uintptr_t)address - (uintptr_t)heap->objects_;
+}
+
+/* These two are for indexes that the control area itself gave. */
+static inline const struct uo_layout_entry *layout_at(const struct uo_heap *heap, uint32_t id)
+{
+	return UO_TABLE_(heap, uo_layout_entry, UO_AT_LAYOUTS) + id;
+}
+
+static inline const struct uo_chunk_entry *chunk_at(const struct uo_heap *heap, uint32_t index)
+{
+	return UO_TABLE_(heap, uo_chunk_entry, UO_AT_CHUNKS) + index;
+}
+
+static inline uint32_t *hint_of(const struct uo_heap *heap, const struct uo_chunk_entry *chunk)
+{
+	return (uint32_t *)(heap->objects_ + uo_chunk_hint(chunk));
+}
+
+/* A layout's own fields. The loads pair with uo_layout_set_fields() in the module. */
+static inline const struct uo_field_entry *fields_of(const struct uo_heap *heap,
+						     const struct uo_layout_entry *layout,
+						     uint32_t *count)
+{
+	*count = uo_get_ordered(&layout->nr_fields);
+	return UO_TABLE_(heap, uo_field_entry, UO_AT_FIELDS) + uo_get_ordered(&layout->first_field);
+}
+
+/* alloc.c */
+struct uo_spec uo_spec_of(const struct uo_heap *heap, const struct uo_decl *decl, uint32_t layout,
+			  const void *init);
+int uo_alloc_failed(const struct uo_heap *heap, uint32_t layout, int error);
+
+/* error.c */
+const char *uo_meaning(int error);
+
+/* explain.c */
+int uo_explain(const struct uo_heap *heap, const struct uo_register_args *args, int error);
+
+/* heap.c: the lock covers joining, and the list of lease caches. Fork takes it. */
+void uo_process_lock(void);
+void uo_process_unlock(void);
+
+/* layout.c */
+uint32_t uo_decl_key(struct uo_decl *decl);
+
+/* lease.c */
+void uo_lease_return_mine(struct uo_heap *heap);
+void uo_lease_forget(const struct uo_heap *heap);
+
+/* name.c: what @name is bound to, or 0. It sets no errno. */
+uint64_t uo_name_value(const struct uo_heap *heap, unsigned int space, const char *name,
+		       size_t length);
+
+/* object.c */
+int uo_live_chunk(const struct uo_heap *heap, uint64_t ref, const struct uo_chunk_entry **chunk);
+int uo_check_instance(const struct uo_heap *heap, uint64_t ref, uint32_t layout, uint32_t size);
+int uo_check_decl(const struct uo_heap *heap, uint64_t ref, uint32_t layout,
+		  const struct uo_decl *decl);
+
+/* park.c: returns the number woken. */
+int uo_give_permit(struct uo_heap *heap, uo_parker *parker);
+
+#endif

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Names. The module changes the table under a sequence count, without being preempted, and this
+ * reads it with no lock. A torn read can only lead to another entry, as entries never move or change
+ * size; the walk is bounded, and its result counts only if the sequence has not moved.
+ */
+#include "internal.h"
+
+static inline const struct uo_name_entry *entry_at(const struct uo_heap *heap, uint32_t unit)
+{
+	return UO_TABLE_(heap, uo_name_entry, UO_AT_NAMES + (size_t)unit * UO_NAME_UNIT);
+}
+
+/* An odd count never matches, so the caller simply tries again. */
+static inline uint32_t read_begin(const struct uo_header *header)
+{
+	return uo_get_ordered(&header->name_seq) & ~1U;
+}
+
+static inline bool read_retry(const struct uo_header *header, uint32_t seq)
+{
+	uo_load_fence(); /* pairs with uo_name_write_begin() in the module */
+	return uo_get(&header->name_seq) != seq;
+}
+
+UO_HELPER_ uint64_t name_value(const struct uo_heap *heap, unsigned int space, const char *name,
+			       size_t length)
+{
+	const struct uo_header *header = heap->header_;
+	const uint32_t *buckets = (const uint32_t *)((const char *)header + UO_AT_BUCKETS);
+	uint32_t hash = uo_name_hash(header->seed, name, (uint32_t)length), seq, unit, depth;
+	uint64_t value;
+
+	do {
+		seq = read_begin(header);
+		unit = uo_get(&buckets[uo_name_bucket(hash, uo_get(&header->bucket_mask),
+						      uo_get(&header->nr_buckets))]);
+		for (value = 0, depth = 0; unit && depth < UO_MAX_CHAIN; depth++) {
+			const struct uo_name_entry *entry = entry_at(heap, unit);
+
+			if (uo_get(&entry->hash) == hash && uo_get(&entry->length) == length &&
+			    uo_get(&entry->space) == space && !memcmp(entry->text, name, length)) {
+				value = uo_get(&entry->value);
+				break;
+			}
+			unit = uo_get(&entry->next);
+		}
+	} while (uo_unlikely_(read_retry(header, seq)));
+	return value;
+}
+
+uint64_t uo_name_value(const struct uo_heap *heap, unsigned int space, const char *name,
+		       size_t length)
+{
+	return name_value(heap, space, name, length);
+}
+
+/* The live object called @name, or UO_NULL. Sets no errno. */
+static uo_ref find(const struct uo_heap *heap, const char *name, size_t length)
+{
+	uint64_t ref, stale = 0;
+
+	/* A name that is rebound as its old object is freed is never unbound: look once more. */
+	while ((ref = name_value(heap, UO_SPACE_OBJECTS, name, length)) && ref != stale) {
+		if (uo_likely_(uo_head_matches(uo_get_ordered(uo_head_(heap, ref)), ref)))
+			return (uo_ref)ref;
+		stale = ref;
+	}
+	return UO_NULL;
+}
+
+static int check_length(size_t length)
+{
+	if (!length)
+		return uo_fail(-EINVAL, "a name cannot be empty");
+	if (length > UO_MAX_NAME)
+		return uo_fail(-ENAMETOOLONG, "a name has at most %d bytes", UO_MAX_NAME);
+	return 0;
+}
+
+static int missing(const char *name)
+{
+	return check_length(strlen(name)) ?: uo_fail(-ENOENT, "nothing is called '%s'", name);
+}
+
+/* Adds the name to the failure that has just been recorded. */
+static int about(const char *name, int error)
+{
+	return error ? uo_fail(error, "'%s': %s", name, uo_error()) : 0;
+}
+
+uo_ref uo_lookup(const struct uo_heap *heap, const char *name)
+{
+	uo_ref ref = find(heap, name, strlen(name));
+
+	if (uo_unlikely_(!ref))
+		missing(name);
+	return ref;
+}
+
+static int create_in_module(struct uo_heap *heap, const char *name, size_t length,
+			    const struct uo_spec *spec, uo_ref *ref)
+{
+	struct uo_create_args args = {
+		.name = (uintptr_t)name,
+		.name_length = (uint32_t)length,
+		.flags = spec->flags & ~UO_OWNED,
+		.layout = spec->layout,
+		.init_size = spec->init_size > UO_MAX_SIZE ? UINT32_MAX : (uint32_t)spec->init_size,
+		.init = (uintptr_t)spec->init,
+		.length = spec->length,
+	};
+	int ret;
+
+	if (spec->flags & UO_OWNED) {
+		args.owner = uo_self(heap);
+		if (!args.owner)
+			return -errno;
+	}
+	uo_inject("create.missed");
+	ret = call(heap, UO_IOC_CREATE, &args);
+	uo_inject("create.called");
+	if (ret >= 0)
+		*ref = (uo_ref)args.ref;
+	else if (ret == -EEXIST)
+		uo_fail(ret, "'%s' exists already", name);
+	else if (ret == -EPROTOTYPE && find(heap, name, length))
+		uo_fail(ret, "'%s' is not a '%s'", name, layout_at(heap, spec->layout)->name);
+	else
+		about(name, uo_alloc_failed(heap, spec->layout, ret));
+	return ret;
+}
+
+int uo_create(struct uo_heap *heap, const char *name, const struct uo_spec *spec, uo_ref *ref)
+{
+	size_t length = strlen(name);
+	bool plain = !(spec->flags & ~UO_OWNED);
+	int error = check_length(length);
+
+	*ref = UO_NULL;
+	if (error)
+		return error;
+	if (!uo_layout(heap, spec->layout))
+		return uo_alloc_failed(heap, spec->layout, -ENOENT);
+	uo_inject("create.begun");
+	do {
+		uo_ref found = plain ? find(heap, name, length) : UO_NULL;
+
+		if (!found && plain && !heap->writable_)
+			return missing(name);
+		if (!found)
+			return create_in_module(heap, name, length, spec, ref);
+		error = uo_check_instance(heap, found, spec->layout, 0);
+		*ref = error ? UO_NULL : found;
+	} while (error == -ESTALE);
+	return about(name, error);
+}
+
+/* The struct that @decl declares, if it is called @name. It is made unless @spec is null. */
+static void *find_struct(struct uo_heap *heap, const struct uo_decl *decl, int id, const char *name,
+			 const struct uo_spec *spec)
+{
+	uo_ref ref;
+	int error;
+
+	do {
+		if (spec)
+			uo_create(heap, name, spec, &ref);
+		else
+			ref = uo_lookup(heap, name);
+		if (!ref)
+			return NULL;
+		error = uo_check_decl(heap, ref, id, decl);
+	} while (error == -ESTALE);
+	return about(name, error) ? NULL : uo_address(heap, ref);
+}
+
+void *uo_find_(struct uo_heap *heap, struct uo_decl *decl, const char *name)
+{
+	int id = uo_resolve_(heap, decl);
+
+	return id < 0 ? NULL : find_struct(heap, decl, id, name, NULL);
+}
+
+void *uo_find_or_new_(struct uo_heap *heap, struct uo_decl *decl, const char *name,
+		      const void *init)
+{
+	int id = uo_resolve_(heap, decl);
+	struct uo_spec spec;
+
+	if (id < 0)
+		return NULL;
+	spec = uo_spec_of(heap, decl, id, init);
+	return find_struct(heap, decl, id, name, &spec);
+}
+
+static int rebind(struct uo_heap *heap, const char *name, struct uo_bind_args *args)
+{
+	size_t length = strlen(name);
+	int ret = check_length(length);
+
+	if (ret)
+		return ret;
+	args->name = (uintptr_t)name;
+	args->name_length = (uint32_t)length;
+	ret = call(heap, UO_IOC_BIND, args);
+	return ret < 0 ? about(name, uo_fail(ret, NULL)) : ret;
+}
+
+int uo_bind(struct uo_heap *heap, const char *name, uo_ref *expected, uo_ref ref,
+	    unsigned int flags)
+{
+	struct uo_bind_args args = {
+		.flags = flags | (expected ? 0 : UO_BIND_ANY),
+		.expected = expected ? *expected : UO_NULL,
+		.ref = ref,
+	};
+	int ret = rebind(heap, name, &args);
+
+	if (!ret && expected)
+		*expected = (uo_ref)args.seen;
+	return ret;
+}
+
+static int unbind(struct uo_heap *heap, const char *name, unsigned int flags)
+{
+	struct uo_bind_args args = { .flags = UO_BIND_ANY | flags };
+	int ret = rebind(heap, name, &args);
+
+	return ret < 0 ? ret : args.seen ? 0 : missing(name);
+}
+
+int uo_unlink(struct uo_heap *heap, const char *name)
+{
+	return unbind(heap, name, 0);
+}
+
+int uo_delete(struct uo_heap *heap, const char *name)
+{
+	return unbind(heap, name, UO_BIND_FREE);
+}
+
+/* Copies the entry if it names an object, live or not. */
+static bool copy_entry(const struct uo_heap *heap, const struct uo_name_entry *entry,
+		       struct uo_name *name)
+{
+	uint32_t seq;
+
+	do {
+		seq = read_begin(heap->header_);
+		name->ref = UO_NULL;
+		if (uo_get(&entry->space) == UO_SPACE_OBJECTS) {
+			name->ref = (uo_ref)uo_get(&entry->value);
+			name->length = uo_get(&entry->length);
+			memcpy(name->text, entry->text, name->length);
+			name->text[name->length] = '\0';
+		}
+	} while (read_retry(heap->header_, seq));
+	return name->ref;
+}
+
+bool uo_next_name(const struct uo_heap *heap, struct uo_name *name)
+{
+	while (name->cursor_ < uo_get_ordered(&heap->header_->names_end)) {
+		const struct uo_name_entry *entry = entry_at(heap, name->cursor_);
+		uo_ref stale = UO_NULL;
+
+		name->cursor_ += entry->units;
+		/* As in find(), a stale object may be one that the name has just left. */
+		while (copy_entry(heap, entry, name) && name->ref != stale) {
+			if (uo_is_live(heap, name->ref))
+				return true;
+			stale = name->ref;
+		}
+	}
+	return false;
+}
