@@ -8,11 +8,15 @@
  * winner holds the lock like any other holder before it touches the log. If it is killed in turn,
  * its own token is the dead one, and the next taker recovers and is told.
  *
- * No lost wake-up. A waiter sleeps only on a word with the waiters bit. The release that clears the
- * bit wakes one sleeper, which then owes the others the bit: it sets it again whether it takes the
- * lock, sleeps or gives up. Whoever dies holding the lock, or owing a wake-up or the bit, raises
- * the death count. That wakes every sleeper, and turns back one on its way to sleep, which read
- * the count before it judged the holder alive.
+ * Waking. A waiter counts itself and then sleeps if the word is unchanged; a release clears the word
+ * and then wakes one sleeper if any is counted. That one takes the lock or finds it held, and either
+ * way another release is to come. A death wakes every sleeper, and turns back one on its way to
+ * sleep, which read the death count before it judged the holder alive.
+ *
+ * On x86 the release has no fence, so it may load the count while its store is still in the CPU's
+ * buffer. To miss a waiter, that store must stay there while the waiter counts itself, enters the
+ * kernel and queues. Nothing in the architecture forbids that, so a sleeper also looks again by
+ * itself, at growing intervals. That bounds the delay from a stopped waker or waiter too.
  */
 #include <stdio.h>
 #include <unsafeobj.h>
@@ -26,8 +30,12 @@
 #define FIRST_BACKOFF 1000
 #define LAST_BACKOFF 16000
 
-UO_LAYOUT_AS(uo_lock_state_, BASE_LAYOUT, UO_LAYOUT_ABSTRACT, UO_FIELD(word), UO_FIELD(thread),
-	     UO_FIELD(log));
+/* Likewise for how long it sleeps before it looks again unasked. */
+#define FIRST_NAP 16000000
+#define LAST_NAP 1024000000
+
+UO_LAYOUT_AS(uo_lock_state_, BASE_LAYOUT, UO_LAYOUT_ABSTRACT, UO_FIELD(word), UO_FIELD(sleepers),
+	     UO_FIELD(thread), UO_FIELD(log));
 
 static const struct uo_lock no_lock;
 
@@ -156,7 +164,7 @@ int uo_lock_stat(struct uo_lock lock, struct uo_lock_info *info)
 		return waiters;
 	stores = uo_get(&lock.state_->log) & UO_LOCK_ENTRIES_;
 	*info = (struct uo_lock_info){
-		.holder = uo_get(&lock.state_->word) & UO_TOKEN_MASK,
+		.holder = uo_get(&lock.state_->word),
 		.waiters = waiters,
 		.stores = stores < lock.capacity_ ? stores : lock.capacity_,
 		.max_stores = lock.capacity_,
@@ -165,7 +173,7 @@ int uo_lock_stat(struct uo_lock lock, struct uo_lock_info *info)
 }
 
 /* The caller's CAS has replaced @word. */
-static int enter(struct uo_lock lock, uo_token self, uint64_t word)
+static int enter(struct uo_lock lock, uo_token self, uo_token word)
 {
 	uo_inject("lock.taken");
 	uo_put(&lock.state_->thread, uo_lock_thread_(self));
@@ -189,11 +197,36 @@ static bool back_off(const uint64_t *word, uint64_t seen, unsigned int nanosecon
 	return uo_get(word) != seen || uo_spin(word, sizeof(*word), seen, deadline);
 }
 
+/* @nanoseconds from now on the clock of @deadline, unless that comes first. */
+static uo_deadline sooner(uo_deadline deadline, uint64_t nanoseconds)
+{
+	bool realtime = deadline != UO_FOREVER && deadline & UO_REALTIME;
+	struct timespec now;
+	uo_deadline then;
+
+	clock_gettime(realtime ? CLOCK_REALTIME : CLOCK_MONOTONIC, &now);
+	then = uo_at(&now, realtime) + nanoseconds;
+	return then < deadline ? then : deadline;
+}
+
+static int doze(struct uo_lock lock, uo_token holder, uint32_t deaths, uo_deadline until)
+{
+	int error;
+
+	uo_fetch_add(&lock.state_->sleepers, 1);
+	uo_inject("lock.counted");
+	error = uo_sleep(lock.heap_, &lock.state_->word, sizeof(holder), holder, deaths, until);
+	uo_inject("lock.woken");
+	/* A long sleep may outlast the lock, and its slot be another's. */
+	if (uo_is_live(lock.heap_, lock.ref))
+		uo_fetch_add(&lock.state_->sleepers, -1);
+	return error;
+}
+
 int uo_lock_slow_(struct uo_heap *heap, uo_ref ref, uint32_t capacity, uo_deadline deadline)
 {
-	unsigned int backoff = FIRST_BACKOFF;
+	unsigned int backoff = FIRST_BACKOFF, nap = FIRST_NAP;
 	struct uo_lock lock;
-	uint64_t owed = 0;
 	uo_token self;
 
 	if (!ref)
@@ -205,36 +238,32 @@ int uo_lock_slow_(struct uo_heap *heap, uo_ref ref, uint32_t capacity, uo_deadli
 
 	for (;;) {
 		uint32_t deaths = uo_deaths(heap);
-		uint64_t *at = &lock.state_->word, word = uo_get(at);
-		bool expired;
+		uo_token *at = &lock.state_->word, word = uo_get_ordered(at);
 		int error;
 
 		if (!uo_is_live(heap, ref))
 			return uo_lock_refuse_(-ESTALE, capacity);
-		if (!word || !uo_alive(heap, word & UO_TOKEN_MASK)) {
+		if (!word || !uo_alive(heap, word)) {
 			uo_inject("lock.found");
-			if (uo_cas(at, word, self | owed | (word & UO_LOCK_WAITERS_)))
+			if (uo_cas(at, word, self))
 				return enter(lock, self, word);
 			continue;
 		}
 		if (uo_lock_held(lock))
 			return uo_fail(-EDEADLK, "this thread holds the lock already");
-
-		expired = uo_expired(deadline);
-		if (expired && (!owed || word & UO_LOCK_WAITERS_))
+		if (uo_expired(deadline))
 			return uo_fail(-ETIMEDOUT, "the lock is held");
-		if (!expired && backoff <= LAST_BACKOFF && back_off(at, word, backoff, deadline)) {
+		if (backoff <= LAST_BACKOFF && back_off(at, word, backoff, deadline)) {
 			backoff *= 2;
 			continue;
 		}
-		if (!(word & UO_LOCK_WAITERS_) && !uo_cas(at, word, word | UO_LOCK_WAITERS_))
-			continue;
-		uo_inject("lock.marked");
-		error = uo_sleep(heap, at, sizeof(*at), word | UO_LOCK_WAITERS_, deaths, deadline);
-		if (error)
+
+		error = doze(lock, word, deaths, sooner(deadline, nap));
+		if (!error)
+			backoff = FIRST_BACKOFF;
+		else if (error != -ETIMEDOUT)
 			return error;
-		uo_inject("lock.woken");
-		owed = UO_LOCK_WAITERS_;
-		backoff = FIRST_BACKOFF;
+		else if (nap < LAST_NAP)
+			nap *= 2;
 	}
 }

@@ -10,11 +10,10 @@
  * the set is no larger than the limit that it read. Each change raises a version, so a scan that
  * began before the change cannot lower reach.
  *
- * No lost wake-up. A waiter sets the low bit of the gate and then looks for a permit; whoever makes
- * one available then looks at the gate, so one of them sees the other. Adding 1 to the gate clears
- * the bit and turns back those on their way to sleep, and one sleeper is woken. That one sets the
- * bit again before it looks, and wakes the next if it leaves a permit over. Whoever dies at any step
- * raises the death count, which wakes all. tests/models/semaphore.pml checks both arguments.
+ * No lost wake-up. A waiter counts itself, reads the gate, and then looks for a permit. Whoever frees
+ * one then looks at the count, so one of them sees the other. Moving the gate turns back those on
+ * their way to sleep, and one sleeper is woken for the one permit; it looks before it gives up. A
+ * new limit wakes all, and so does a death at any step. tests/models/semaphore.pml checks both.
  *
  * Every access to these words is sequentially consistent.
  */
@@ -23,16 +22,16 @@
 #include "../inject.h"
 
 #define LAYOUT "uo.semaphore"
-#define GATE_WAITERS 1
 
 struct permits {
 	uint64_t length;
 	uint64_t limits; /* a version, above 16 bits of reach, above 16 bits of limit */
+	uint64_t waiters; /* never too low; one that is killed stays counted */
 	uint64_t gate;
 	uo_token holders[];
 };
-UO_LAYOUT_AS(permits, LAYOUT, 0, UO_FINAL(length), UO_FIELD(limits), UO_FIELD(gate),
-	     UO_TAIL(holders));
+UO_LAYOUT_AS(permits, LAYOUT, 0, UO_FINAL(length), UO_FIELD(limits), UO_FIELD(waiters),
+	     UO_FIELD(gate), UO_TAIL(holders));
 
 struct limits {
 	uint64_t word;
@@ -97,20 +96,15 @@ static uint32_t count_held(struct uo_semaphore semaphore, uint32_t first, uint32
 	return count;
 }
 
-static bool has_room(struct uo_semaphore semaphore, struct limits limits)
+static void open_gate(struct uo_semaphore semaphore, uint32_t count)
 {
-	return count_held(semaphore, 0, limits.reach) < limits.limit;
-}
+	struct permits *permits = permits_of(semaphore);
 
-static void open_gate(struct uo_semaphore semaphore)
-{
-	uint64_t *at = &permits_of(semaphore)->gate, gate = uo_get_volatile(at);
-
-	/* If the CAS fails, another has opened it since, and the one that it wakes will look. */
-	if (gate & GATE_WAITERS && uo_cas(at, gate, gate + 1)) {
-		uo_inject("semaphore.opened");
-		uo_wake(semaphore.heap_, at, 1);
-	}
+	if (!uo_get_volatile(&permits->waiters))
+		return;
+	uo_fetch_add(&permits->gate, 1);
+	uo_inject("semaphore.opened");
+	uo_wake(semaphore.heap_, &permits->gate, count);
 }
 
 static bool give_back(struct uo_semaphore semaphore, uint32_t permit, uo_token self)
@@ -118,7 +112,7 @@ static bool give_back(struct uo_semaphore semaphore, uint32_t permit, uo_token s
 	if (!uo_cas(&permits_of(semaphore)->holders[permit], self, 0))
 		return false;
 	uo_inject("semaphore.released");
-	open_gate(semaphore);
+	open_gate(semaphore, 1);
 	return true;
 }
 
@@ -163,7 +157,7 @@ static int take(struct uo_semaphore semaphore, uo_token self)
 				change_limits(semaphore, limits, limits.limit, limits.limit);
 				continue;
 			}
-			if (!has_room(semaphore, limits))
+			if (count_held(semaphore, 0, limits.reach) >= limits.limit)
 				return -1;
 			/* Rivals then meet on one word, rather than both claim and both back out. */
 			first = 0;
@@ -183,20 +177,15 @@ static int take(struct uo_semaphore semaphore, uo_token self)
 static int wait_for_permit(struct uo_semaphore semaphore, uo_token self, uo_deadline deadline)
 {
 	uint64_t *at = &permits_of(semaphore)->gate;
-	bool spun = false, slept = false;
+	bool spun = false;
 
 	for (;;) {
 		uint32_t deaths = uo_deaths(semaphore.heap_);
-		uint64_t gate = uo_fetch_or(at, GATE_WAITERS) | GATE_WAITERS;
-		int ret;
+		uint64_t gate = uo_get_volatile(at);
+		int ret = take(semaphore, self);
 
-		uo_inject("semaphore.marked");
-		ret = take(semaphore, self);
-		if (ret >= 0) {
-			if (slept && has_room(semaphore, load_limits(semaphore)))
-				open_gate(semaphore);
+		if (ret >= 0)
 			return ret;
-		}
 		if (uo_expired(deadline))
 			return -ETIMEDOUT;
 		/* One spin before each sleep: a waiter that keeps losing must not keep a CPU. */
@@ -207,7 +196,6 @@ static int wait_for_permit(struct uo_semaphore semaphore, uo_token self, uo_dead
 			if (ret)
 				return ret;
 			uo_inject("semaphore.woken");
-			slept = true;
 		}
 		ret = check(semaphore);
 		if (ret)
@@ -236,7 +224,14 @@ int uo_acquire(struct uo_semaphore semaphore, uo_deadline deadline)
 	ret = take(semaphore, self);
 	if (ret >= 0)
 		return ret;
-	ret = deadline == UO_NOW ? -ETIMEDOUT : wait_for_permit(semaphore, self, deadline);
+	ret = -ETIMEDOUT;
+	if (deadline != UO_NOW) {
+		uo_fetch_add(&permits_of(semaphore)->waiters, 1);
+		uo_inject("semaphore.counted");
+		ret = wait_for_permit(semaphore, self, deadline);
+		if (uo_is_live(semaphore.heap_, semaphore.ref))
+			uo_fetch_add(&permits_of(semaphore)->waiters, -1);
+	}
 	return ret == -ETIMEDOUT ? uo_fail(ret, "every permit is in use") : ret;
 }
 
@@ -271,7 +266,7 @@ int uo_semaphore_set_limit(struct uo_semaphore semaphore, uint32_t limit)
 		old = load_limits(semaphore);
 	while (!change_limits(semaphore, old, limit, old.reach));
 	uo_inject("semaphore.limited");
-	open_gate(semaphore);
+	open_gate(semaphore, UO_ALL);
 	return 0;
 }
 

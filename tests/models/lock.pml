@@ -4,18 +4,21 @@
  * once each, and the first takes it again. Any may give up waiting, and any two may be killed at
  * any step. No two hold it, nobody sleeps for ever, and a taker is told just if the last holder
  * died. undo.pml has the log. This also has MUTANT_DEATH_WAKES_NOBODY.
+ *
+ * Sleepers have no timer here, so it hides nothing, except in VARIANT_STORE_BUFFER. There a release
+ * may load the count before its store is seen, and the timer rescues just the sleepers so missed.
  */
 #define N 3
 #define KILLS 2
-#define WAITERS 4
 #include "sleep.h"
 
-byte word;
+byte word, sleepers;
 byte inside; /* the token of the last to enter, until it leaves */
+bool missed;
 
 proctype client(byte me; byte rounds)
 {
-	byte seen, count, owed;
+	byte seen, count;
 	bool late;
 
 	{
@@ -26,7 +29,7 @@ again:
 #endif
 		seen = word;
 		if
-		:: !(seen & 3) || !ALIVE(seen & 3) ->
+		:: !seen || !ALIVE(seen) ->
 #ifdef MUTANT_TAKES_OVER_WITHOUT_CAS
 			if
 			:: seen -> word = seen
@@ -36,55 +39,53 @@ again:
 			atomic {
 				if
 				:: word == seen ->
-					word = TOKEN | owed | (seen & WAITERS);
+					word = TOKEN;
 					assert(!inside || !ALIVE(inside));
 					assert((seen != 0) == (inside != 0));
 					inside = TOKEN;
-					seen = 0; count = 0; owed = 0;
+					seen = 0; count = 0;
 					goto held
 				:: else -> goto again
 				fi
 			}
-#ifdef MUTANT_GIVES_UP_OWING_THE_BIT
-		:: seen && ALIVE(seen & 3) -> goto next
-#else
-		:: seen && ALIVE(seen & 3) && (!owed || seen & WAITERS) -> goto next
-#endif
-		:: seen && ALIVE(seen & 3)
+		:: seen && ALIVE(seen) && me == 1 -> goto next
+		:: seen && ALIVE(seen)
 		fi;
 #ifdef MUTANT_DEATHS_READ_LATE
 		count = deaths;
 #endif
+#ifndef MUTANT_SLEEPS_UNCOUNTED
+		sleepers++;
+#endif
+		sleep(word == seen && deaths == count, me == 1, late);
 		atomic {
-			if
-			:: seen & WAITERS
-			:: !(seen & WAITERS) && word == seen -> word = seen | WAITERS
-			:: else -> goto again
-			fi
-		}
-		sleep(word == (seen | WAITERS) && deaths == count, me == 1, late);
-		atomic {
+#ifndef MUTANT_SLEEPS_UNCOUNTED
+			sleepers--;
+#endif
 			seen = 0; count = 0;
 			if
 			:: late -> goto next
-			:: else
-			fi;
-#ifndef MUTANT_WOKEN_FORGETS_THE_BIT
-			owed = WAITERS;
+#ifdef MUTANT_WOKEN_GIVES_UP_WITHOUT_LOOKING
+			:: me == 1 -> goto next
 #endif
-			goto again
+			:: !late -> goto again
+			fi
 		}
 held:
-		atomic { seen = word; word = 0; inside = 0 }
-#ifndef MUTANT_RELEASE_WAKES_NOBODY
 		if
-		:: seen & WAITERS -> wake_one()
-		:: else
-		fi;
+#ifdef VARIANT_STORE_BUFFER
+		:: !sleepers ->
+			atomic { word = 0; inside = 0; missed = missed || sleepers }
 #endif
+		:: atomic { word = 0; inside = 0 }
+			if
+			:: sleepers -> wake_one()
+			:: else
+			fi
+		fi;
 next:
 		atomic {
-			seen = 0; count = 0; owed = 0; late = false;
+			seen = 0; count = 0; late = false;
 			rounds--;
 			if
 			:: rounds -> goto again
@@ -95,6 +96,15 @@ next:
 		dead[me]
 	}
 }
+
+#ifndef MUTANT_SLEEPERS_HAVE_NO_TIMER
+active proctype timer()
+{
+end:	do
+	:: atomic { missed && timeout -> missed = false; wake_one() }
+	od
+}
+#endif
 
 /* It may stop at any point, so a sleeper that only a further death would wake is caught. */
 proctype killer()

@@ -23,20 +23,27 @@
 #endif
 
 #define HELD(permit) (holder[permit] && ALIVE(holder[permit]))
+#define PATIENT (FROM <= TO || me < 2)
 #define GRANTED(i) (granted[i] && !dead[i])
 
 byte holder[2];
 byte limit = FROM, reach = FROM;
-bool gate; /* its low bit */
-bool moved[N]; /* it has opened since this client set the bit */
+byte waiters;
+bool moved[N]; /* the gate, since this client read it */
 bool granted[N];
 
-inline open_gate()
+inline open_gate(all)
 {
 	if
-	:: atomic { gate -> gate = false; moved[0] = true; moved[1] = true; moved[2] = true }
-	   wake_one()
-	:: !gate
+	:: waiters ->
+#ifndef MUTANT_GATE_DOES_NOT_MOVE
+		atomic { moved[0] = true; moved[1] = true; moved[2] = true }
+#endif
+		if
+		:: all -> atomic { asleep[0] = false; asleep[1] = false; asleep[2] = false }
+		:: else -> wake_one()
+		fi
+	:: else
 	fi
 }
 
@@ -49,22 +56,12 @@ inline count_held()
 proctype client(byte me)
 {
 	byte count, l, r, n, permit;
-	bool slept, late, strict;
+	bool late, strict;
 
 	{
-#ifdef VARIANT_LOWERED
-		if
-		:: me == 2 -> goto take
-		:: else
-		fi;
-#else
-		skip;
-#endif
+		atomic { waiters = waiters + PATIENT }
 again:
-		count = deaths;
-#ifndef MUTANT_LOOKS_BEFORE_MARKING
-		atomic { gate = true; moved[me] = false }
-#endif
+		atomic { count = deaths; moved[me] = false }
 take:
 		atomic { l = limit; r = reach; n = 0; permit = 0; strict = false }
 		if
@@ -95,26 +92,16 @@ take:
 		fi;
 #endif
 		if
-		:: permit >= l || n > l -> holder[permit] = 0; open_gate(); goto take
+		:: permit >= l || n > l -> holder[permit] = 0; open_gate(false); goto take
 		:: else
 		fi;
 #endif
 		atomic {
 			granted[me] = true;
 			assert(!strict || GRANTED(0) + GRANTED(1) + GRANTED(2) <= limit);
-			count = 0; strict = false; l = limit; r = reach; n = 0
+			waiters = waiters - PATIENT;
+			count = 0; strict = false; l = 0; r = 0; n = 0
 		}
-#ifndef MUTANT_WOKEN_WAKES_NO_OTHER
-		if
-		:: slept ->
-			count_held();
-			if
-			:: n < l -> open_gate()
-			:: else
-			fi
-		:: else
-		fi;
-#endif
 #ifdef VARIANT_RAISED
 		if
 		:: me == 0 -> goto done
@@ -124,25 +111,22 @@ take:
 		atomic {
 			granted[me] = false;
 			holder[permit] = 0;
-			permit = 0; l = 0; r = 0; n = 0; slept = false
+			permit = 0
 		}
 #ifndef MUTANT_RELEASE_WAKES_NOBODY
-		open_gate();
+		open_gate(false);
 #endif
 		goto done;
 wait:
-#ifdef VARIANT_LOWERED
-		if
-		:: atomic { me == 2 -> l = 0; r = 0; n = 0; permit = 0; goto done }
-		:: me != 2
-		fi;
-#endif
-#ifdef MUTANT_LOOKS_BEFORE_MARKING
-		atomic { gate = true; moved[me] = false }
-#endif
-		atomic { l = 0; r = 0; n = 0; permit = 0 }
+		atomic {
+			l = 0; r = 0; n = 0; permit = 0;
+			if
+			:: !PATIENT -> goto done
+			:: else
+			fi
+		}
 		sleep(!moved[me] && deaths == count, false, late);
-		atomic { slept = true; count = 0; goto again }
+		atomic { count = 0; goto again }
 done:		skip
 	} unless {
 		dead[me]
@@ -153,8 +137,10 @@ proctype administrator()
 {
 #if FROM != TO
 	atomic { limit = TO; reach = (FROM > TO -> FROM : TO) }
-#ifndef MUTANT_NEW_LIMIT_WAKES_NOBODY
-	open_gate();
+#ifdef MUTANT_NEW_LIMIT_WAKES_ONE
+	open_gate(false);
+#else
+	open_gate(true);
 #endif
 #endif
 	skip

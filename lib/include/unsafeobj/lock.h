@@ -31,12 +31,12 @@ UO_BEGIN_
 
 /* The log follows: a uo_undo_refs_ for each store, then a uo_undo_bits_ for each. */
 struct uo_lock_state_ {
-	uint64_t word; /* 0, or the holder's token, with UO_LOCK_WAITERS_ */
+	uint64_t word; /* 0, or the holder's token */
+	uint64_t sleepers; /* never too low; one that is killed stays counted */
 	uint64_t thread; /* the holder's uo_lock_thread_(), or 0 */
 	uint64_t log; /* the version, above the number of entries */
 };
 
-#define UO_LOCK_WAITERS_ (1ULL << 63)
 #define UO_LOCK_ENTRIES_ 0xfffffULL
 
 struct uo_undo_refs_ {
@@ -196,10 +196,16 @@ UO_INLINE int uo_unlock(struct uo_lock lock)
 		return error;
 	uo_put(&lock.state_->thread, 0);
 	UO_LOCK_STEP_("lock.leaving");
-	if (uo_unlikely_(uo_swap(&lock.state_->word, 0) & UO_LOCK_WAITERS_)) {
-		UO_LOCK_STEP_("lock.released");
-		uo_wake(lock.heap_, &lock.state_->word, 1);
-	}
+#if defined(__x86_64__) || defined(__i386__)
+	/* A fence here would nearly double the lock's cost. Sleepers make up for it: see lock.c. */
+	uo_put_ordered(&lock.state_->word, 0);
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+#else
+	uo_put_volatile(&lock.state_->word, 0);
+#endif
+	UO_LOCK_STEP_("lock.released");
+	if (uo_unlikely_(uo_get_volatile(&lock.state_->sleepers)))
+		uo_notify(lock.heap_, &lock.state_->word, 1);
 	return 0;
 }
 
