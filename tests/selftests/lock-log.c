@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The lock's undo log: rollback, recovery and snapshots. */
+#include "lock.h"
+
+/* What a reader sees of the bank, at the first attempt. */
+static struct bank snapshot(struct uo_heap *reader)
+{
+	struct bank copy;
+
+	MUST(!uo_lock_snapshot(uo_lock_named(reader, "lock"), &copy, uo_find(reader, bank, "bank"),
+			       sizeof(copy), UO_NOW));
+	return copy;
+}
+
+TEST_F(lock, half_transfer)
+{
+	struct uo_heap *reader = open_reader(self->heap);
+	int undone = 0, kept = 0;
+
+	for (int nth = 1;; nth++) {
+		int64_t before = self->bank->to;
+		pid_t pid =
+			SPAWN(uo_self(self->heap), inject("lock.", nth, SIGSTOP), transfer(self));
+		struct bank stopped, dead;
+		bool held;
+
+		if (reap(pid) != STOPPED)
+			break;
+		stopped = snapshot(reader);
+		held = stat_lock(self->lock).holder;
+		if (held)
+			ASSERT_EQ(-ETIMEDOUT, uo_lock(self->lock, UO_NOW));
+		slay(pid);
+		dead = snapshot(reader);
+		ASSERT_EQ(held ? UO_RECOVERED : 0, uo_lock(self->lock, UO_FOREVER));
+		ASSERT_TRUE(is_whole(self->bank));
+		ASSERT_EQ(0, memcmp(&stopped, self->bank, sizeof(stopped)));
+		ASSERT_EQ(0, memcmp(&dead, self->bank, sizeof(dead)));
+		undone += self->bank->to == before;
+		kept += self->bank->to == before + 1;
+		ASSERT_EQ(0, uo_unlock(self->lock));
+	}
+	/* One step to take the lock and three for each store; then the commit, and two to leave. */
+	EXPECT_EQ(10, undone);
+	EXPECT_EQ(3, kept);
+}
+
+TEST_F(lock, recovery_survives_a_kill)
+{
+	struct uo_heap *reader = open_reader(self->heap);
+	int nth;
+
+	for (nth = 1;; nth++) {
+		pid_t holder = stop_mid_transfer(self), recoverer;
+		uo_token token = stat_lock(self->lock).holder;
+
+		slay(holder);
+		EVENTUALLY(!uo_alive(self->heap, token));
+		recoverer = SPAWN({
+			inject("lock.", nth, SIGSTOP);
+			MUST(uo_lock(self->lock, UO_NOW) == UO_RECOVERED);
+		});
+		if (reap(recoverer) != STOPPED)
+			break;
+		ASSERT_EQ(0, snapshot(reader).from | snapshot(reader).to);
+		slay(recoverer);
+		ASSERT_EQ(UO_RECOVERED, uo_lock(self->lock, UO_FOREVER));
+		ASSERT_EQ(0, self->bank->from | self->bank->to);
+		ASSERT_EQ(0, uo_unlock(self->lock));
+	}
+	EXPECT_EQ(6, nth);
+}
+
+/* One that saw the dead token, and was overtaken, must not undo what has been done since. */
+TEST_F(lock, one_recoverer_wins)
+{
+	pid_t slow;
+
+	slay(stop_mid_transfer(self));
+	slow = SPAWN(inject("lock.found", 1, SIGSTOP), MUST(!transfer(self)));
+	ASSERT_EQ(STOPPED, reap(slow));
+	ASSERT_EQ(UO_RECOVERED, uo_lock(self->lock, UO_NOW));
+	kill(slow, SIGCONT);
+	EVENTUALLY(stat_lock(self->lock).waiters == 1);
+	finish_transfer(self, false);
+	EXPECT_EQ(0, reap(slow));
+	EXPECT_EQ(2, self->bank->to);
+}
+
+TEST_F(lock, rolls_back_every_kind_to_the_last_commit)
+{
+	uo_ref ref = uo_ref_of(self->heap, self->bank);
+	struct bank *bank = self->bank, committed;
+
+	ASSERT_EQ(0, uo_lock(self->lock, UO_NOW));
+	ASSERT_EQ(0, uo_lock_put(self->lock, &bank->last, ref));
+	ASSERT_EQ(0, uo_lock_add(self->lock, &bank->rate, 1.5));
+	ASSERT_EQ(0, uo_lock_add(self->lock, &bank->small, -2));
+	ASSERT_EQ(0, uo_lock_write(self->lock, bank->note + 1, "twenty-six letters in all.", 26));
+	ASSERT_EQ(0, uo_lock_commit(self->lock));
+	committed = *bank;
+	EXPECT_TRUE(bank->last == ref && bank->rate == 1.5 && bank->small == -2);
+	EXPECT_EQ(0, memcmp(bank->note, "\0twenty-six letters in all.\0\0", 30));
+
+	ASSERT_EQ(0, uo_lock_put(self->lock, &bank->last, UO_NULL));
+	ASSERT_EQ(0, uo_lock_add(self->lock, &bank->rate, 1));
+	ASSERT_EQ(0, uo_lock_put(self->lock, &bank->small, 7));
+	ASSERT_EQ(0, uo_lock_put(self->lock, &bank->note[9], '!'));
+	EXPECT_EQ(4, stat_lock(self->lock).stores);
+	ASSERT_EQ(0, uo_lock_write(self->lock, bank->note + 3, "something else", 14));
+	for (size_t at = 0; at < sizeof(*bank); at++) {
+		char part[sizeof(*bank) + 1] = {};
+		size_t size = (sizeof(*bank) - at + 1) / 2;
+
+		ASSERT_EQ(0, uo_lock_snapshot(self->lock, part, (char *)bank + at, size, UO_NOW));
+		ASSERT_TRUE(!memcmp(part, (char *)&committed + at, size) && !part[size]);
+	}
+	ASSERT_EQ(0, uo_lock_rollback(self->lock));
+	EXPECT_EQ(0, memcmp(bank, &committed, sizeof(committed)));
+	EXPECT_EQ(0, uo_unlock(self->lock));
+}
+
+TEST_F(lock, refuses_before_it_writes)
+{
+	struct uo_lock lock = uo_lock_sized(self->heap, "small", 2);
+	struct bank *bank = self->bank, *freed = uo_new(self->heap, bank), zero = {};
+	int64_t on_stack = 0;
+
+	ASSERT_EQ(0, uo_free(self->heap, uo_ref_of(self->heap, freed)));
+	ASSERT_EQ(0, uo_lock(lock, UO_NOW));
+	EXPECT_EQ(-EFAULT, uo_lock_put(lock, &on_stack, 1));
+	EXPECT_EQ(-EFAULT, uo_lock_put(lock, &freed->to, 1));
+	EXPECT_EQ(-EFAULT, uo_lock_put(lock, (int64_t *)bank - 1, 1));
+	EXPECT_EQ(-EFAULT, uo_lock_store(lock, &bank->note[1], UO_U16, 1, false));
+	EXPECT_EQ(-EINVAL, uo_lock_store(lock, &bank->to, UO_REF + 1, 1, false));
+	EXPECT_EQ(-EFAULT, uo_lock_write(lock, bank->note, (char[256]){}, 256));
+	EXPECT_EQ(-E2BIG, uo_lock_write(lock, bank, "seventeen letters", 17));
+	EXPECT_EQ(0, memcmp(bank, &zero, sizeof(zero)));
+
+	EXPECT_EQ(0, uo_lock_put(lock, &bank->from, 1));
+	EXPECT_EQ(0, uo_lock_put(lock, &bank->to, 1));
+	EXPECT_EQ(-E2BIG, uo_lock_put(lock, &bank->small, 1));
+	EXPECT_TRUE(bank->from && bank->to && !bank->small);
+	EXPECT_EQ(0, uo_lock_rollback(lock));
+	EXPECT_EQ(0, memcmp(bank, &zero, sizeof(zero)));
+	EXPECT_EQ(-EFAULT, uo_lock_snapshot(lock, &zero, freed, sizeof(zero), UO_NOW));
+}
+
+TEST_F(lock, undoes_an_array_that_spans_chunks)
+{
+	const uint32_t length = 1U << 15;
+	struct uo_lock lock = uo_lock_sized(self->heap, "large", length);
+	uint64_t *array =
+		uo_elements(self->heap, uo_new_array(self->heap, UO_U64, length), UO_U64, NULL);
+
+	ASSERT_EQ(0, reap(SPAWN({
+			  MUST(!uo_lock(lock, UO_NOW));
+			  for (uint32_t i = 0; i < length; i++)
+				  MUST(!uo_lock_put(lock, &array[i], 1));
+		  })));
+	ASSERT_EQ(1, array[length - 1]);
+	ASSERT_EQ(UO_RECOVERED, uo_lock(lock, UO_FOREVER));
+	for (uint32_t i = 0; i < length; i++)
+		ASSERT_EQ(0, array[i]);
+}
+
+TEST_F(lock, leaves_a_freed_objects_successor_alone)
+{
+	struct bank *old = uo_new(self->heap, bank), *new = NULL;
+
+	ASSERT_EQ(0,
+		  reap(SPAWN(uo_lock(self->lock, UO_NOW), uo_lock_put(self->lock, &old->to, 1))));
+	ASSERT_EQ(0, uo_free(self->heap, uo_ref_of(self->heap, old)));
+	for (int i = 0; i < 100000 && new != old; i++) {
+		if (new)
+			ASSERT_EQ(0, uo_free(self->heap, uo_ref_of(self->heap, new)));
+		new = uo_new(self->heap, bank);
+	}
+	ASSERT_EQ(old, new);
+	new->to = 42;
+	ASSERT_EQ(UO_RECOVERED, uo_lock(self->lock, UO_FOREVER));
+	EXPECT_EQ(42, new->to);
+}
+
+/* The recoverer races with the module, which is freeing the object. Neither order restores it. */
+TEST_F(lock, leaves_what_the_dead_owned_alone)
+{
+	struct bank **owned = shared(sizeof(*owned));
+
+	for (int round = 0; round < 10; round++) {
+		pid_t pid = SPAWN({
+			*owned = uo_new_owned(self->heap, bank);
+			MUST(!uo_lock(self->lock, UO_NOW));
+			MUST(!uo_lock_put(self->lock, &(*owned)->to, 1));
+			raise(SIGSTOP);
+		});
+
+		ASSERT_EQ(STOPPED, reap(pid));
+		kill(pid, SIGKILL);
+		while (uo_lock(self->lock, UO_NOW) != UO_RECOVERED)
+			;
+		EXPECT_EQ(1, (*owned)->to);
+		ASSERT_EQ(0, uo_unlock(self->lock));
+		ASSERT_EQ(KILLED, reap(pid));
+	}
+}
+
+TEST_F(lock, snapshot_starts_again_after_a_commit)
+{
+	struct bank copy;
+	uint64_t version;
+
+	for (int nth = 1; nth <= 3; nth++) {
+		pid_t holder = stop_mid_transfer(self);
+		pid_t reader = SPAWN({
+			inject("snapshot.", nth, SIGSTOP);
+			MUST(!uo_lock_snapshot(self->lock, &copy, self->bank, sizeof(copy),
+					       UO_FOREVER));
+			MUST(is_whole(&copy) && copy.to == nth);
+		});
+
+		ASSERT_EQ(STOPPED, reap(reader));
+		ASSERT_TRUE(!kill(holder, SIGCONT) && !reap(holder));
+		ASSERT_TRUE(!kill(reader, SIGCONT) && !reap(reader));
+	}
+
+	version = uo_lock_version(self->lock);
+	ASSERT_TRUE(!uo_lock(self->lock, UO_NOW) && !uo_unlock(self->lock));
+	EXPECT_EQ(0, uo_lock_read(self->lock, version, &copy, self->bank, sizeof(copy)));
+	transfer(self);
+	EXPECT_EQ(-EAGAIN, uo_lock_read(self->lock, version, &copy, self->bank, sizeof(copy)));
+}
+
+TEST_F(lock, snapshots_stay_whole_under_kills)
+{
+	struct uo_heap *reader = open_reader(self->heap);
+	struct uo_lock lock = uo_lock_named(reader, "lock");
+	const struct bank *bank = uo_find(reader, bank, "bank");
+	struct bank copy = {};
+
+	for (int round = 0; round < 20; round++) {
+		pid_t pid = SPAWN(for (;;) transfer(self));
+
+		for (int64_t goal = copy.to + 500; copy.to < goal;) {
+			int64_t last = copy.to;
+
+			ASSERT_EQ(0, uo_lock_snapshot(lock, &copy, bank, sizeof(copy), UO_FOREVER));
+			ASSERT_TRUE(is_whole(&copy) && copy.to >= last);
+		}
+		slay(pid);
+	}
+}
+
+/* A word that often passes for a part of an entry. */
+static uint64_t scribble(uo_ref ref)
+{
+	uint64_t noise = (uint64_t)random() << 33 ^ (uint64_t)random() << 11 ^ random();
+
+	return random() % 2 ? noise >> random() % 64 : random() % 2 ? ref : ref + noise % 16;
+}
+
+TEST_F(lock, scribbles_reach_no_further_than_the_log_names)
+{
+	const size_t words = 4 + 4 * 16;
+	struct uo_lock lock = uo_lock_sized(self->heap, "scribbled", 16);
+	struct bank *before = uo_new(self->heap, bank), *target = uo_new(self->heap, bank);
+	struct bank *after = uo_new(self->heap, bank), zero = {}, copy;
+	uo_ref ref = uo_ref_of(self->heap, target), next = uo_ref_of(self->heap, after);
+	uint64_t *raw = uo_address(self->heap, lock.ref);
+
+	srandom(1);
+	for (unsigned int round = 0; round < scaled(5000); round++) {
+		for (size_t i = 0; i < words; i++)
+			raw[i] = scribble(ref);
+		/* A ref one slot on would name that neighbour by right. */
+		for (size_t i = 0; i < words; i++)
+			if (raw[i] != ref && uo_is_live(self->heap, raw[i]))
+				raw[i] = 0;
+		ASSERT_LE(stat_lock(lock).stores, 16);
+		ASSERT_EQ(0, uo_lock_snapshot(lock, &copy, target, sizeof(copy), UO_NOW));
+		ASSERT_GE(uo_lock(lock, UO_NOW), 0);
+		uo_lock_add(lock, &target->to, 1);
+		ASSERT_EQ(0, uo_lock_rollback(lock));
+		ASSERT_EQ(0, uo_unlock(lock));
+	}
+	EXPECT_NE(0, memcmp(target, &zero, sizeof(zero)));
+	EXPECT_EQ(0, memcmp(before, &zero, sizeof(zero)) | memcmp(after, &zero, sizeof(zero)));
+	EXPECT_TRUE(uo_is_live(self->heap, ref) && uo_is_live(self->heap, next));
+}
+
+TEST_HARNESS_MAIN

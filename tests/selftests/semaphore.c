@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <kselftest_harness.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include "halt.h"
+
+FIXTURE(semaphore)
+{
+	struct uo_heap *heap;
+	struct uo_semaphore pool;
+};
+
+FIXTURE_SETUP(semaphore)
+{
+	self->heap = uo_open(text("test-semaphore-%d", getpid()), UO_CREATE | UO_EXCL);
+	MUST(self->heap);
+	self->pool = uo_semaphore_named(self->heap, "pool", 1);
+	MUST(self->pool.ref);
+}
+
+FIXTURE_TEARDOWN(semaphore)
+{
+	uo_close(self->heap);
+}
+
+static struct uo_semaphore_info stat_pool(struct uo_semaphore pool)
+{
+	struct uo_semaphore_info info;
+
+	MUST(!uo_semaphore_stat(pool, &info));
+	return info;
+}
+
+static int take(struct uo_semaphore pool)
+{
+	int permit = uo_acquire(pool, UO_FOREVER);
+
+	MUST(permit >= 0);
+	return permit;
+}
+
+static void use(struct uo_semaphore pool)
+{
+	MUST(!uo_release(pool, take(pool)));
+}
+
+/* A child that takes a permit and stays. An exit would wake every sleeper, and hide a lost wake. */
+static pid_t keep(struct uo_semaphore pool)
+{
+	return SPAWN(take(pool), pause());
+}
+
+TEST_F(semaphore, is_found_by_name)
+{
+	struct uo_heap *reader = uo_open(stat_of(self->heap).name, UO_RDONLY);
+	struct uo_semaphore seen = uo_semaphore_named(reader, "pool", 0);
+	int permit = take(self->pool);
+
+	EXPECT_EQ(self->pool.ref, uo_semaphore_named(self->heap, "pool", 9).ref);
+	EXPECT_TRUE(stat_pool(seen).limit == 1 && stat_pool(seen).in_use == 1);
+	EXPECT_EQ(UO_SEMAPHORE_PERMITS, stat_pool(seen).max_limit);
+	EXPECT_EQ(uo_self(self->heap), uo_semaphore_holder(seen, permit));
+	EXPECT_EQ(0, uo_semaphore_holder(seen, permit + 1) | uo_semaphore_holder(seen, -1));
+	EXPECT_EQ(-EACCES, uo_acquire(seen, UO_NOW));
+	EXPECT_EQ(-EACCES, uo_release(seen, permit));
+	EXPECT_EQ(-EACCES, uo_semaphore_set_limit(seen, 2));
+	EXPECT_TRUE(!uo_semaphore_named(reader, "missing", 1).ref && errno == ENOENT);
+}
+
+TEST_F(semaphore, refusals)
+{
+	struct uo_semaphore failed = uo_semaphore_sized(self->heap, "new", 3, 2);
+	int permit;
+
+	EXPECT_TRUE(!failed.ref && errno == ERANGE);
+	EXPECT_EQ(-ENXIO, uo_acquire(failed, UO_NOW));
+	EXPECT_TRUE(!uo_semaphore_named(self->heap, "new", UO_SEMAPHORE_MAX_PERMITS + 1).ref &&
+		    errno == ERANGE);
+	ASSERT_TRUE(uo_lock_named(self->heap, "lock").ref);
+	EXPECT_TRUE(!uo_semaphore_named(self->heap, "lock", 1).ref && errno == EPROTOTYPE);
+	EXPECT_EQ(-ERANGE, uo_semaphore_set_limit(self->pool, UO_SEMAPHORE_PERMITS + 1));
+
+	permit = take(self->pool);
+	EXPECT_EQ(-ETIMEDOUT, uo_acquire(self->pool, UO_NOW));
+	EXPECT_EQ(-ETIMEDOUT, uo_acquire(self->pool, uo_after(5 * MS)));
+	EXPECT_EQ(0, reap(SPAWN(MUST(uo_release(self->pool, permit) == -EPERM))));
+	EXPECT_EQ(-EPERM, uo_release(self->pool, -1));
+	EXPECT_EQ(-EPERM, uo_release(self->pool, UO_SEMAPHORE_PERMITS));
+	EXPECT_EQ(0, uo_release(self->pool, permit));
+	EXPECT_EQ(-EPERM, uo_release(self->pool, permit));
+	ASSERT_EQ(0, uo_delete(self->heap, "pool"));
+	EXPECT_EQ(-ESTALE, uo_acquire(self->pool, UO_NOW));
+}
+
+TEST_F(semaphore, grants_the_largest_limit_and_no_more)
+{
+	struct uo_semaphore pool = uo_semaphore_named(self->heap, "most", UO_SEMAPHORE_MAX_PERMITS);
+
+	for (unsigned int i = 0; i < UO_SEMAPHORE_MAX_PERMITS; i++)
+		ASSERT_GE(uo_acquire(pool, UO_NOW), 0);
+	EXPECT_EQ(-ETIMEDOUT, uo_acquire(pool, UO_NOW));
+	EXPECT_EQ(UO_SEMAPHORE_MAX_PERMITS, stat_pool(pool).in_use);
+}
+
+TEST_F(semaphore, uncontended_makes_no_system_call)
+{
+	EXPECT_EQ(0, reap(SPAWN_WITHOUT_SYSTEM_CALLS(self->heap, use(self->pool))));
+}
+
+TEST_F(semaphore, dead_share)
+{
+	pid_t worker;
+
+	ASSERT_EQ(0, uo_semaphore_set_limit(self->pool, 5));
+	worker = SPAWN({
+		for (int i = 0; i < 5; i++)
+			take(self->pool);
+		raise(SIGSTOP);
+	});
+	ASSERT_EQ(STOPPED, reap(worker));
+	EXPECT_EQ(5, stat_pool(self->pool).in_use);
+	for (int i = 0; i < 2; i++)
+		keep(self->pool);
+	EVENTUALLY(stat_pool(self->pool).waiters == 2);
+	slay(worker);
+	EVENTUALLY(stat_pool(self->pool).in_use == 2 && !stat_pool(self->pool).waiters);
+	for (int i = 0; i < 3; i++)
+		EXPECT_GE(uo_acquire(self->pool, UO_NOW), 0);
+	EXPECT_EQ(-ETIMEDOUT, uo_acquire(self->pool, UO_NOW));
+}
+
+TEST_F(semaphore, raising_the_limit_wakes_enough)
+{
+	ASSERT_EQ(0, uo_semaphore_set_limit(self->pool, 0));
+	for (int i = 0; i < 4; i++)
+		keep(self->pool);
+	EVENTUALLY(stat_pool(self->pool).waiters == 4);
+	ASSERT_EQ(0, uo_semaphore_set_limit(self->pool, 3));
+	EVENTUALLY(stat_pool(self->pool).in_use == 3 && stat_pool(self->pool).waiters == 1);
+}
+
+/* Takes and gives back at random under a changing limit, beside a plain count. */
+TEST_F(semaphore, grants_just_while_fewer_than_the_limit_are_in_use)
+{
+	unsigned int limit = 1, count = 0;
+	int held[8];
+
+	srandom(1);
+	for (unsigned int step = 0; step < scaled(20000); step++) {
+		int choice = random() % 8;
+
+		if (!choice) {
+			limit = random() % 9;
+			ASSERT_EQ(0, uo_semaphore_set_limit(self->pool, limit));
+		} else if (choice < 5) {
+			int permit = uo_acquire(self->pool, UO_NOW);
+
+			ASSERT_EQ(count < limit, permit >= 0);
+			if (permit >= 0)
+				held[count++] = permit;
+		} else if (count) {
+			int *permit = &held[random() % count];
+
+			ASSERT_EQ(0, uo_release(self->pool, *permit));
+			*permit = held[--count];
+		}
+	}
+}
+
+TEST_F(semaphore, claim_that_a_lower_limit_overtakes_backs_out)
+{
+	int low, high;
+	pid_t late;
+
+	ASSERT_EQ(0, uo_semaphore_set_limit(self->pool, 2));
+	low = take(self->pool);
+	high = take(self->pool);
+	ASSERT_EQ(0, uo_release(self->pool, low));
+	late = SPAWN({
+		inject("semaphore.found", 1, SIGSTOP);
+		MUST(uo_acquire(self->pool, UO_NOW) == -ETIMEDOUT);
+	});
+	ASSERT_EQ(STOPPED, reap(late));
+	ASSERT_EQ(0, uo_semaphore_set_limit(self->pool, 1));
+	kill(late, SIGCONT);
+	EXPECT_EQ(0, reap(late));
+	EXPECT_EQ(0, uo_release(self->pool, high));
+}
+
+/* The first of two waiters meets @signal at its @nth step. False if it has fewer steps. */
+static bool interrupt_waiter(struct uo_semaphore pool, int nth, int signal)
+{
+	int permit = take(pool);
+	pid_t first, second;
+	bool halted;
+
+	/* Leaves a lowered limit for the first to drain. */
+	MUST(!uo_semaphore_set_limit(pool, 2) && !uo_semaphore_set_limit(pool, 1));
+	first = SPAWN(uo_set_spinning(false), inject("semaphore.", nth, signal), use(pool));
+	EVENTUALLY(stat_pool(pool).waiters == 1 || has_halted(first));
+	second = SPAWN(use(pool));
+	EVENTUALLY(stat_pool(pool).waiters == 2U - has_halted(first));
+	MUST(!uo_release(pool, permit));
+
+	halted = resume(first);
+	MUST(!reap(second));
+	EVENTUALLY(!stat_pool(pool).in_use);
+	return halted;
+}
+
+TEST_F(semaphore, waiter_killed_or_stopped_at_each_step)
+{
+	int nth = 1;
+
+	while (interrupt_waiter(self->pool, nth, SIGKILL))
+		interrupt_waiter(self->pool, nth++, SIGSTOP);
+	EXPECT_GT(nth, 8);
+}
+
+TEST_F(semaphore, dead_waker)
+{
+	for (int nth = 1; nth <= 2; nth++) {
+		pid_t sleeper;
+
+		ASSERT_EQ(0, uo_semaphore_set_limit(self->pool, 0));
+		sleeper = SPAWN(use(self->pool));
+		EVENTUALLY(stat_pool(self->pool).waiters == 1);
+		ASSERT_EQ(KILLED, reap(SPAWN(inject("semaphore.", nth, SIGKILL),
+					     uo_semaphore_set_limit(self->pool, 1))));
+		ASSERT_EQ(0, reap(sleeper));
+	}
+}
+
+struct crowd {
+	struct uo_semaphore pool;
+	uint32_t inside[3];
+};
+
+static void *jostle(void *argument)
+{
+	struct crowd *crowd = argument;
+
+	for (unsigned int i = 0; i < scaled(1000); i++) {
+		int permit = take(crowd->pool);
+
+		MUST(permit < 3 && !uo_fetch_add(&crowd->inside[permit], 1));
+		if (i % 16 == 0)
+			sched_yield();
+		if (i % 8 == 0)
+			MUST(!uo_semaphore_set_limit(crowd->pool, 1 + i / 8 % 3));
+		uo_put_volatile(&crowd->inside[permit], 0);
+		MUST(!uo_release(crowd->pool, permit));
+	}
+	return NULL;
+}
+
+TEST_F(semaphore, no_permit_is_granted_twice)
+{
+	struct crowd *crowd = shared(sizeof(*crowd));
+
+	crowd->pool = self->pool;
+	for (int i = 0; i < 3; i++)
+		SPAWN({
+			pthread_t thread;
+
+			MUST(!pthread_create(&thread, NULL, jostle, crowd));
+			jostle(crowd);
+			MUST(!pthread_join(thread, NULL));
+		});
+	EXPECT_TRUE(reap_all());
+}
+
+TEST_F(semaphore, survives_scribbles)
+{
+	uo_ref ref = uo_semaphore_sized(self->heap, "first", 2, 4).ref;
+	struct uo_semaphore next = uo_semaphore_sized(self->heap, "next", 2, 4);
+	uint64_t *raw = uo_address(self->heap, ref);
+
+	srandom(1);
+	for (unsigned int round = 0; round < scaled(2000); round++) {
+		struct uo_semaphore pool;
+		uint32_t granted = 0;
+
+		for (int i = 0; i < 4 + 4; i++)
+			raw[i] = ((uint64_t)random() << 33 ^ random()) >> random() % 64;
+		pool = uo_semaphore_at(self->heap, ref);
+		ASSERT_LE(stat_pool(pool).limit, 4);
+		while (uo_acquire(pool, UO_NOW) >= 0)
+			granted++;
+		ASSERT_EQ(stat_pool(pool).limit, granted);
+	}
+	EXPECT_TRUE(stat_pool(next).limit == 2 && !stat_pool(next).in_use);
+}
+
+TEST_HARNESS_MAIN
