@@ -1,0 +1,27 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0-only
+# Each example succeeds, and prints what it promises.
+# shellcheck source=tests/guest/tap
+. "$(dirname "$0")/tap"
+
+succeeded_with()
+{
+	ended 0 && shows "$@"
+}
+
+prints "100 processes count by CAS" 1000000 example-cas
+prints "100 processes count per CPU" 1000000 example-counter
+prints "a student is filled by offsets and read as a struct" \
+	"Student { name: Ada, age: 18, enter_time: 1700000000 }" example-student
+
+run example-park
+check "one process unparks another" succeeded_with '^receiver: woke with 42$'
+run example-kill
+check "the others carry on after a kill" succeeded_with 'did 3000 jobs$' '^its notes were freed$'
+run example-stack
+check "the stack stays whole" succeeded_with '^after [1-9][0-9]* moves and 4 kills.*none twice$'
+
+run example-jobs
+check "a job queue outlives a worker" succeeded_with '^999 jobs done, and 1 lost with its worker$'
+
+finish
