@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # tests/selftests/NAME.c becomes the program test-NAME.
 
-SELFTESTS := $(filter-out util,$(basename $(notdir $(wildcard tests/selftests/*.c))))
-SELFTEST_CFLAGS = -isystem $(O)/selftests -DUO_INJECT -Wno-unused-parameter
+SELFTEST_HELPERS := util probe
+SELFTEST_OBJ := $(O)/obj/tests/selftests
+SELFTESTS := $(filter-out $(SELFTEST_HELPERS),$(basename $(notdir $(wildcard tests/selftests/*.c))))
+SELFTEST_CFLAGS = -isystem $(O)/selftests -I$(SELFTEST_OBJ) -DUO_INJECT -Wno-unused-parameter
 
-ifndef CROSS_COMPILE
-PACKAGES += liburing-dev
+ifdef CROSS_COMPILE
+SELFTESTS := $(filter-out symbols,$(SELFTESTS))
+else
+PACKAGES += g++ liburing-dev
+SELFTESTS += cxx
 SELFTEST_CFLAGS += -DWITH_URING
 $(O)/bin/test-%: OWN_LIBS = -luring
 endif
@@ -15,9 +20,31 @@ $(O)/selftests:
 	@mkdir -p $(@D)
 	source=$$(tools/vm/source) && ln -sfn "$$source/tools/testing/selftests" $@
 
-$(SELFTESTS:%=$(O)/obj/tests/selftests/%.o): | $(O)/selftests
-$(O)/obj/tests/selftests/%.o: OWN_CFLAGS = $(SELFTEST_CFLAGS)
+$(SELFTESTS:%=$(SELFTEST_OBJ)/%.o): | $(O)/selftests
+$(SELFTEST_OBJ)/%.o: OWN_CFLAGS = $(SELFTEST_CFLAGS)
 
-$(O)/bin/test-%: $(O)/obj/tests/selftests/%.o $(O)/obj/tests/selftests/util.o $(INJECT_LIB)
+$(O)/bin/test-%: $(SELFTEST_OBJ)/%.o $(SELFTEST_HELPERS:%=$(SELFTEST_OBJ)/%.o) $(INJECT_LIB)
 	@mkdir -p $(@D)
 	$(LINK)
+
+# The preprocessor finds the inline functions, those that macros define included.
+$(SELFTEST_OBJ)/inline-names.h: $(filter-out %/uring.h,$(wildcard lib/include/unsafeobj/*.h))
+	@mkdir -p $(@D)
+	$(CC) $(INCLUDES) -DUO_INLINE=@ $(addprefix -include ,$^) -E -P -o $@.i -x c /dev/null
+	grep -oP '@[^(@]*\b\Kuo_\w+(?=\()' $@.i | sed 's/.*/"&",/' >$@
+
+$(SELFTEST_OBJ)/symbols.o: $(SELFTEST_OBJ)/inline-names.h
+
+$(O)/bin/test-symbols: $(SELFTEST_OBJ)/symbols.o $(SELFTEST_HELPERS:%=$(SELFTEST_OBJ)/%.o) \
+		$(SHARED_LIB)
+	@mkdir -p $(@D)
+	$(LINK) $(SHARED_LIB) -Wl,-rpath,$(abspath $(O)/lib)
+
+$(SELFTEST_OBJ)/cxx.o: tests/selftests/cxx.cc
+	@mkdir -p $(@D)
+	$(CXX) -std=gnu++11 $(WARNINGS) $(INCLUDES) -isystem $(O)/selftests $(CPPFLAGS) $(CXXFLAGS) \
+		-MMD -MP -c -o $@ $<
+
+$(O)/bin/test-cxx: $(SELFTEST_OBJ)/cxx.o $(STATIC_LIB)
+	@mkdir -p $(@D)
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $^ -pthread
