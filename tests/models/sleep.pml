@@ -5,9 +5,9 @@
  * Two threads wait until a word is set or its holder is dead; one of them may give up. The holder
  * sets the word and wakes them, and may be killed at any step.
  *
- * With VARIANT_PARKER one thread parks, and may time out, until two others have each done some work
- * and unparked it. The first may be killed once it has given the permit. A park succeeds only by
- * using up a permit.
+ * With VARIANT_PARKER, which is lib/park.c, one thread parks, and may time out, until two others
+ * have each done some work and unparked it. The first may be killed once it has given the permit.
+ * A park succeeds only by using up a permit. VARIANT_PARK_OP is the same for kmod/op.c.
  */
 #define EMPTY 0
 #define PERMIT 1
@@ -78,7 +78,7 @@ end:	killed;
 #endif
 }
 
-#ifndef VARIANT_PARKER
+#if !defined(VARIANT_PARKER) && !defined(VARIANT_PARK_OP)
 proctype waiter(byte me)
 {
 	byte count;
@@ -120,7 +120,17 @@ active proctype parker()
 	:: work == 2 -> break
 	:: work < 2 ->
 		do
+#ifdef VARIANT_PARK_OP
 		:: atomic { old = word; word = IN_MODULE }
+#else
+		:: old = word;
+		   atomic {
+			if
+			:: old == EMPTY -> old = word; word = (word == EMPTY -> IN_MODULE : word)
+			:: else
+			fi
+		   }
+#endif
 		   if
 		   :: old == PERMIT -> break
 		   :: else
