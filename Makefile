@@ -39,7 +39,9 @@ HELP :=
 all: lib module
 
 include lib/build.mk
-include $(wildcard tools/*/build.mk tests/build.mk tests/*/build.mk packaging/build.mk)
+include tests/rig/build.mk
+include $(filter-out tests/rig/%,$(wildcard tools/*/build.mk tests/*/build.mk))
+include $(wildcard tests/build.mk packaging/build.mk)
 
 module:
 	@tools/vm/module --kdir $(KDIR)

@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# One set of rows, linked twice: against the shared library, and against the same over the rig.
+
+BENCH_OBJECTS := $(patsubst %,$(O)/obj/%.o,$(basename $(sort $(wildcard tests/bench/*.c tests/bench/*.cpp))))
+BENCH_PACKAGES := gcc g++ libc6-dev bsdextrautils libboost-dev libck-dev liburing-dev
+BENCH_LIBS := -luring -lrt -lm
+BENCH_CFLAGS := -Wno-unused-parameter -Wno-missing-field-initializers -falign-loops=32
+HELP += 'make bench' 'the speed table, also in build/bench.tsv; ROWS="lock_* find_*" picks rows'
+
+$(BENCH_OBJECTS): OWN_CFLAGS = $(BENCH_CFLAGS)
+
+$(O)/obj/%.o: %.cpp
+	@mkdir -p $(@D)
+	$(CXX) -std=gnu++17 $(WARNINGS) $(INCLUDES) $(OWN_CFLAGS) $(CXXFLAGS) -MMD -MP -c -o $@ $<
+
+$(O)/bench/module: $(SHARED_LIB)
+$(O)/bench/rig: $(RIG_SHARED_LIB)
+$(O)/bench/module $(O)/bench/rig: $(BENCH_OBJECTS)
+	@mkdir -p $(@D)
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter-out %.o,$^) $(BENCH_LIBS) \
+		-Wl,-rpath,$(abspath $(O)/lib) -pthread
+
+.PHONY: bench
+bench:
+	@tools/deps $(BENCH_PACKAGES)
+	@+$(SUBMAKE) -s $(O)/bench/module $(O)/bench/rig
+	@set -f; tests/bench/run $(ROWS)

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* In place of kmod/env.h: enough of the kernel's interface to run the table logic in a process. */
+#ifndef UO_ENV_H
+#define UO_ENV_H
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unsafeobj/rules.h>
+
+typedef __u8 u8;
+typedef __u16 u16;
+typedef __u32 u32;
+typedef __u64 u64;
+typedef __s64 s64;
+typedef int atomic_t;
+typedef pthread_mutex_t spinlock_t;
+
+struct mutex {
+	pthread_mutex_t lock;
+};
+
+#define __user
+#define ERESTARTSYS 512
+#define PAGE_SIZE 4096UL
+#define U32_MAX UINT32_MAX
+#define U64_MAX UINT64_MAX
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define BIT(n) (1UL << (n))
+#define BIT_ULL(n) (1ULL << (n))
+#define DIV_ROUND_UP(n, d) (((n) + (d)-1) / (d))
+#define round_up(x, y) ((((x)-1) | ((__typeof__(x))((y)-1))) + 1)
+#define min(a, b) ((a) < (b) ? (a) : (b)) /* the table logic passes these no side effects */
+#define max(a, b) ((a) > (b) ? (a) : (b))
+#define min_t(type, a, b) min((type)(a), (type)(b))
+#define max_t(type, a, b) max((type)(a), (type)(b))
+#define clamp_t(type, x, low, high) min_t(type, max_t(type, x, low), high)
+#define fls64(x) ((x) ? 64 - __builtin_clzll(x) : 0)
+#define fls(x) fls64(x)
+#define ilog2(x) (63 - __builtin_clzll(x))
+#define is_power_of_2(x) (__builtin_popcountll(x) == 1)
+#define offset_in_page(x) ((x) % PAGE_SIZE)
+#define array_index_nospec(index, size) (index)
+#define swap(a, b)                        \
+	do {                              \
+		__typeof__(a) was_ = (a); \
+		(a) = (b);                \
+		(b) = was_;               \
+	} while (0)
+
+#define ERR_PTR(error) ((void *)(intptr_t)(error))
+#define PTR_ERR(p) ((int)(intptr_t)(p))
+#define IS_ERR(p) ((uintptr_t)(p) > (uintptr_t)-4096)
+
+#define READ_ONCE(x) __atomic_load_n(&(x), __ATOMIC_RELAXED)
+#define WRITE_ONCE(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELAXED)
+#define smp_load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define smp_store_release(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
+#define smp_mb() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#define smp_rmb() __atomic_thread_fence(__ATOMIC_ACQUIRE)
+#define smp_wmb() __atomic_thread_fence(__ATOMIC_RELEASE)
+#define cmpxchg(p, old, new) __sync_val_compare_and_swap(p, old, new)
+#define xchg(p, value) __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST)
+#define atomic_read(p) READ_ONCE(*(p))
+#define atomic_xchg(p, value) xchg(p, value)
+#define atomic_fetch_add(n, p) __atomic_fetch_add((int *)(p), n, __ATOMIC_SEQ_CST)
+#define atomic64_fetch_add(n, p) __atomic_fetch_add((s64 *)(p), n, __ATOMIC_SEQ_CST)
+
+#define spin_lock_init(l) rig_lock_init(l)
+#define spin_lock(l) pthread_mutex_lock(l)
+#define spin_unlock(l) pthread_mutex_unlock(l)
+#define mutex_init(m) rig_lock_init(&(m)->lock)
+#define mutex_lock(m) pthread_mutex_lock(&(m)->lock)
+#define mutex_lock_killable(m) mutex_lock(m)
+#define mutex_unlock(m) pthread_mutex_unlock(&(m)->lock)
+
+#define cond_resched() ((void)0)
+#define preempt_disable() ((void)0)
+#define preempt_enable() ((void)0)
+#define signal_pending(task) false
+#define fatal_signal_pending(task) false
+#define trace_uo_register(...) ((void)0)
+#define trace_uo_lease(...) ((void)0)
+#define trace_uo_death(...) ((void)0)
+
+/* The one bad address that the rig knows is null. */
+#define u64_to_user_ptr(x) ((void *)(uintptr_t)(x))
+#define copy_from_user(to, from, size) rig_copy(to, from, size)
+#define copy_to_user(to, from, size) rig_copy(to, from, size)
+#define fault_in_readable(p, size) (!(p))
+#define put_user(value, p) (*(p) = (value), 0)
+#define get_user(variable, p) ((variable) = *(p), 0)
+
+static inline bool rig_copy(void *to, const void *from, size_t size)
+{
+	if (to && from)
+		memmove(to, from, size);
+	return !to || !from;
+}
+
+static inline void rig_lock_init(pthread_mutex_t *lock)
+{
+	pthread_mutexattr_t shared;
+
+	pthread_mutexattr_init(&shared);
+	pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_mutex_init(lock, &shared);
+}
+
+static inline const void *memchr_inv(const void *start, int value, size_t size)
+{
+	const char *p = start;
+
+	for (; size; size--, p++)
+		if (*p != value)
+			return p;
+	return NULL;
+}
+
+static inline u64 get_random_u64(void)
+{
+	u64 value = 0;
+
+	return getrandom(&value, sizeof(value), 0) < 0 ? 0 : value;
+}
+
+struct uo_memory {
+	char *control;
+	char *objects;
+	u64 control_bytes;
+	u8 grown[UO_CONTROL_SIZE / PAGE_SIZE];
+};
+
+/* The kernel would oops on a page that no table has grown into, so the rig traps too. */
+static inline void *uo_control_at(const struct uo_memory *memory, u32 offset)
+{
+	if (offset >= UO_CONTROL_SIZE || !memory->grown[offset / PAGE_SIZE])
+		__builtin_trap();
+	return memory->control + offset;
+}
+
+#endif
