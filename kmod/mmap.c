@@ -174,27 +174,24 @@ static bool uo_vma_within(struct vm_area_struct *vma, u64 start, u64 size)
 int uo_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	const struct uo_access *access = uo_file_access(file);
-	bool objects, may_write;
+	bool objects, control, may_write;
 
 	if (!access)
 		return -ENOTCONN;
-	if (!(vma->vm_flags & VM_MAYSHARE))
-		return -EINVAL;
 	objects = uo_vma_within(vma, UO_MAP_OBJECTS, access->region->header->max_size);
+	control = uo_vma_within(vma, UO_MAP_CONTROL, UO_CONTROL_SIZE);
+	if (!(vma->vm_flags & VM_MAYSHARE) ||
+	    !(objects || control || uo_vma_within(vma, UO_MAP_ANCHOR, PAGE_SIZE)))
+		return -EINVAL;
 	may_write = objects && access->writable;
 	if ((vma->vm_flags & VM_WRITE) && !may_write)
 		return -EACCES;
 	vm_flags_mod(vma, VM_DONTEXPAND | VM_DONTDUMP | VM_NOHUGEPAGE,
 		     VM_EXEC | VM_MAYEXEC | (may_write ? 0 : VM_MAYWRITE));
 
-	if (objects)
-		vma->vm_ops = &uo_objects_ops;
-	else if (uo_vma_within(vma, UO_MAP_CONTROL, UO_CONTROL_SIZE))
-		vma->vm_ops = &uo_control_ops;
-	else if (uo_vma_within(vma, UO_MAP_ANCHOR, PAGE_SIZE))
+	if (!objects && !control)
 		return access->writable ? uo_anchor_map(uo_heap_of(access->region), vma) : -EACCES;
-	else
-		return -EINVAL;
+	vma->vm_ops = objects ? &uo_objects_ops : &uo_control_ops;
 	return 0;
 }
 
