@@ -107,10 +107,16 @@ UO_HELPER_ uint64_t uo_float_sum_(unsigned int kind, uint64_t a, uint64_t b)
 		return swapped;                                                                    \
 	}
 
+/* Without optimisation, gcc warns of the widths that a small field never takes. */
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
 UO_DEFINE_WIDTH_(8)
 UO_DEFINE_WIDTH_(16)
 UO_DEFINE_WIDTH_(32)
 UO_DEFINE_WIDTH_(64)
+#pragma GCC diagnostic pop
 
 /* @seen holds what a CAS expects, and receives what the operation saw. */
 UO_HELPER_ bool uo_apply_(const void *field, unsigned int kind, unsigned int code,
