@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * dump-helper ACTION HEAP. It makes the heap, kept, if it is missing. An action that lasts returns
+ * once it is under way, and prints the PID of the child that carries on.
+ */
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "helper.h"
+
+#define HEAP_SIZE (16 << 20)
+#define CHAIN 20000
+
+extern const char version1[];
+__asm__(".pushsection .rodata; version1: .incbin \"tests/dump/version1.json\"; .byte 0; .popsection");
+
+static int ready[2];
+
+void must_failed(const char *file, int line, const char *condition)
+{
+	fprintf(stderr, "%s:%d: not true: %s (%s)\n", file, line, condition, uo_error());
+	exit(1);
+}
+
+static void under_way(void)
+{
+	if (ready[1] < 0)
+		return;
+	MUST(write(ready[1], "", 1) == 1);
+	ready[1] = -1;
+}
+
+static void make_chain(struct uo_heap *heap)
+{
+	struct link *last = uo_find_or_new(heap, link, "chain");
+
+	for (int i = 1; i < CHAIN; i++) {
+		struct link *link = uo_new_from(heap, link, &(struct link){ .number = i });
+
+		MUST(last && link);
+		last->next = uo_ref_of(heap, link);
+		last = link;
+	}
+}
+
+static void verify_chain(struct uo_heap *heap)
+{
+	int count = 0;
+
+	for (struct link *link = uo_find(heap, link, "chain"); link;
+	     link = uo_deref(heap, link, link->next))
+		MUST(link->number == count++);
+	MUST(count == CHAIN);
+}
+
+static uint64_t *head_of(struct uo_heap *heap, const char *name)
+{
+	return (uint64_t *)uo_find_or_new(heap, link, name) - 1;
+}
+
+/* One of each thing that check reports, under a name that says which. */
+static void damage(struct uo_heap *heap)
+{
+	uo_ref bytes = uo_new_bytes(heap, "abc", 3), array = uo_new_array(heap, UO_REF, 4);
+	uo_ref freed = uo_ref_of(heap, uo_new(heap, link));
+	uo_ref *refs = uo_elements(heap, array, UO_REF, NULL);
+
+	MUST(uo_bind(heap, "long", NULL, bytes, 0) == 1 &&
+	     uo_bind(heap, "refs", NULL, array, 0) == 1);
+	*head_of(heap, "flagged") |= 1U << 20;
+	*head_of(heap, "stolen") |= 999;
+	*(uint64_t *)uo_address(heap, bytes) = 1ULL << 40;
+	memset(&uo_find_or_new(heap, link, "maybe")->flag, 7, 1);
+	uo_find_or_new(heap, link, "wild\033[2J")->next = freed + 1;
+	uo_find_or_new(heap, link, "mistyped")->next = bytes;
+	refs[1] = refs[3] = freed;
+	MUST(uo_new(heap, link) && !uo_free(heap, freed));
+}
+
+static void own(struct uo_heap *heap)
+{
+	struct link *owned = uo_new_owned(heap, link),
+		    *holder = uo_find_or_new(heap, link, "holder");
+
+	MUST(owned && holder);
+	holder->next = uo_ref_of(heap, owned);
+	owned = uo_new_owned(heap, link);
+	owned->next = uo_ref_of(heap, uo_new(heap, link));
+	under_way();
+	pause();
+}
+
+static void use_library(struct uo_heap *heap)
+{
+	make_library(heap);
+	under_way();
+	pause();
+}
+
+/* Replaces, frees and links objects, while the name "swapped" stays bound and numbers stay whole. */
+static void churn(struct uo_heap *heap)
+{
+	uo_ref pool[64] = { 0 };
+
+	for (unsigned int round = 0;; round++) {
+		struct link link = { .number = round & 1 ? -1 : 0, .next = pool[random() % 64] };
+		uo_ref *place = &pool[random() % 64];
+		char name[16];
+
+		MUST(uo_bind(heap, "swapped", NULL, uo_ref_of(heap, uo_new_from(heap, link, &link)),
+			     UO_BIND_FREE) == 1);
+		MUST(!*place || !uo_free(heap, *place));
+		*place = uo_ref_of(heap, uo_new_from(heap, link, &link));
+		snprintf(name, sizeof(name), "name%ld", random() % 32);
+		MUST(uo_bind(heap, name, NULL, *place, 0) == 1);
+		under_way();
+	}
+}
+
+/* Pure noise would mostly free objects, so many words are plausible headers and refs. */
+static void scribble(struct uo_heap *heap)
+{
+	uo_ref first = uo_next_object(heap, UO_NULL), known[16];
+	const struct uo_header *header = uo_control(heap);
+	uint64_t *words = (uint64_t *)uo_address(heap, first) - (uint32_t)first;
+	size_t start = header->first_chunk * (UO_CHUNK_SIZE / 8);
+	size_t end = header->nr_chunks * (UO_CHUNK_SIZE / 8);
+	uint64_t noise = 1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		known[i] = uo_next_object(heap, i ? known[i - 1] : UO_NULL);
+	for (;;) {
+		for (size_t i = start; i < end; i++) {
+			uint64_t ref;
+
+			noise = noise * 6364136223846793005ULL + 1442695040888963407ULL;
+			ref = known[noise >> 56 & 15];
+			if (noise >> 62 == 0)
+				uo_put(&words[i], ref >> 32 << 32 | UO_HEAD_LIVE);
+			else
+				uo_put(&words[i], noise >> 62 == 1 ? ref : noise ^ noise >> 29);
+		}
+		under_way();
+	}
+}
+
+static const struct action {
+	const char *name;
+	void (*run)(struct uo_heap *heap);
+	bool lasts;
+} actions[] = {
+	{ "sample", make_sample, false }, { "verify-sample", verify_sample, false },
+	{ "chain", make_chain, false },	  { "verify-chain", verify_chain, false },
+	{ "library", use_library, true }, { "verify-library", verify_library, false },
+	{ "damage", damage, false },	  { "own", own, true },
+	{ "churn", churn, true },	  { "scribble", scribble, true },
+};
+
+static void leave_to_child(void)
+{
+	pid_t child;
+	char byte;
+
+	MUST(!pipe(ready) && (child = fork()) >= 0);
+	if (!child) {
+		close(STDOUT_FILENO);
+		return;
+	}
+	close(ready[1]);
+	MUST(read(ready[0], &byte, 1) == 1);
+	printf("%d\n", child);
+	exit(0);
+}
+
+/* Runs @command, and kills it at the first system call after which "chain" is in the heap. */
+static int ambush(const char *name, char **command)
+{
+	struct uo_heap *heap = NULL;
+	pid_t child = fork();
+	int status;
+
+	if (!child) {
+		MUST(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+		MUST(!execvp(command[0], command));
+	}
+	for (;;) {
+		MUST(waitpid(child, &status, 0) == child && WIFSTOPPED(status));
+		heap = heap ?: uo_open(name, UO_RDONLY);
+		if (heap && uo_lookup(heap, "chain"))
+			break;
+		MUST(!ptrace(PTRACE_SYSCALL, child, NULL, NULL));
+	}
+	MUST(!kill(child, SIGKILL) && waitpid(child, &status, 0) == child);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	const struct uo_heap_options options = { .max_size = HEAP_SIZE, .mode = 0640 };
+
+	if (argc == 2 && !strcmp(argv[1], "version1"))
+		return fputs(version1, stdout) < 0;
+	if (argc > 3 && !strcmp(argv[1], "ambush"))
+		return ambush(argv[2], argv + 3);
+	for (size_t i = 0; argc == 3 && i < ARRAY_SIZE(actions); i++) {
+		struct uo_heap *heap;
+
+		if (strcmp(argv[1], actions[i].name))
+			continue;
+		if (actions[i].lasts)
+			leave_to_child();
+		heap = uo_open_with(argv[2], UO_CREATE | UO_KEEP, &options);
+		MUST(heap);
+		actions[i].run(heap);
+		return 0;
+	}
+	fputs("usage: dump-helper ACTION HEAP | ambush HEAP COMMAND... | version1\n", stderr);
+	return 2;
+}
