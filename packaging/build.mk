@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: MIT
+
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+HELP += 'make install' 'everything, under PREFIX and DESTDIR; make uninstall undoes it'
+HELP += 'make deb' 'the Debian packages, in $(O)/'
+
+.PHONY: install uninstall deb installable
+install uninstall: export PREFIX := $(PREFIX)
+install uninstall: export LIBDIR := $(LIBDIR)
+install uninstall deb: export VERSION := $(VERSION)
+install uninstall: export SONAME := $(SONAME)
+
+installable:
+	@tools/deps gcc libc6-dev $(CLI_PACKAGES)
+	@+$(SUBMAKE) lib $(O)/bin/unsafeobj
+
+install: installable
+	@packaging/install install
+
+uninstall:
+	@packaging/install uninstall
+
+deb:
+	@packaging/deb
