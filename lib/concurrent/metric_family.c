@@ -129,8 +129,8 @@ static int create(struct uo_heap *heap, const char *name, const struct uo_spec *
 }
 
 /* Finds or makes the family @key. A type of 0 makes one that is doomed from the start. */
-static int get_family(struct uo_heap *heap, const char *key, const struct series *series,
-		      uo_ref *ref)
+static int make_family(struct uo_heap *heap, const char *key, const struct series *series,
+		       uo_ref *ref)
 {
 	union {
 		struct family family;
@@ -142,9 +142,6 @@ static int get_family(struct uo_heap *heap, const char *key, const struct series
 		.init_size = sizeof(init.family) + series->nr_bounds * sizeof(double),
 	};
 
-	*ref = uo_lookup(heap, key);
-	if (*ref)
-		return 0;
 	if (uo_is_writable(heap)) {
 		int layout = uo_layout_id(heap, family);
 
@@ -200,26 +197,33 @@ static int make_series(struct uo_heap *heap, const char *text, struct series *se
 	return error ?: create(heap, text, &series->spec, ref);
 }
 
+/* Plain counters have no family. A refusal on their account must come before one fixes the type. */
+static int check_newcomer(struct uo_heap *heap, const char *text, uo_ref ref,
+			  const struct series *series)
+{
+	if (ref)
+		return match_object(heap, text, ref, series);
+	ref = uo_lookup(heap, series->name);
+	if (ref && uo_series_type(heap, ref) > 0)
+		return match_object(heap, series->name, ref, series);
+	return 0;
+}
+
 /* One attempt. ESTALE asks for another. */
 static int try_series(struct uo_heap *heap, const char *text, const char *key,
 		      struct series *series, uo_ref *ref)
 {
-	uo_ref family_ref, bare = uo_lookup(heap, series->name);
+	uo_ref family_ref = uo_lookup(heap, key);
 	const struct family *family;
-	int error = 0;
+	int error;
 
-	/* Plain counters have no family to give their type. Refuse before one of ours is made. */
 	*ref = uo_lookup(heap, text);
-	if (*ref)
-		error = match_object(heap, text, *ref, series);
-	else if (bare && uo_series_type(heap, bare) > 0)
-		error = match_object(heap, series->name, bare, series);
-	if (error && !uo_lookup(heap, key))
-		return error;
-
-	error = get_family(heap, key, series, &family_ref);
-	if (error < 0)
-		return error;
+	if (!family_ref) {
+		error = check_newcomer(heap, text, *ref, series) ?:
+				make_family(heap, key, series, &family_ref);
+		if (error < 0)
+			return error;
+	}
 	uo_inject("metric.create.family");
 	family = uo_deref(heap, family, family_ref);
 	if (!family)
@@ -321,7 +325,8 @@ int uo_metric_delete_all(struct uo_heap *heap, const char *name)
 		return uo_fail(-EACCES, NULL);
 	if (uo_metric_check_name(name) || uo_metric_key(FAMILY_PREFIX, name, key))
 		return -errno;
-	made = get_family(heap, key, &none, &ref);
+	count = uo_metric_forget_help(heap, name);
+	made = make_family(heap, key, &none, &ref);
 	if (made < 0)
 		return made;
 	family = uo_deref(heap, family, ref);
@@ -329,7 +334,6 @@ int uo_metric_delete_all(struct uo_heap *heap, const char *name)
 		return errno == ESTALE ? 0 : -errno;
 	doom(heap, ref, family);
 	uo_inject("metric.delete.doomed");
-	count = uo_metric_forget_help(heap, name);
 	count += sweep(heap, name, ref);
 	return count || !made ? 0 : uo_fail(-ENOENT, "there is no metric '%s'", name);
 }

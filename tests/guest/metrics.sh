@@ -1,0 +1,150 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0-only
+# unsafeobj metrics and unsafeobj top. Prints TAP.
+# shellcheck disable=SC2317 # check and eventually call the functions
+# shellcheck source-path=SCRIPTDIR
+. "$(dirname "$0")/tap"
+
+# lines LINE...: each is a whole line of the output, once.
+lines()
+{
+	for wanted; do
+		found=0
+		while IFS= read -r line; do
+			[ "$line" != "$wanted" ] || found=$((found + 1))
+		done <out
+		[ $found -eq 1 ] || return
+	done
+}
+
+lacks()
+{
+	! grep -qF -- "$1" out
+}
+
+# fetch PATH [OPTION]...
+fetch()
+{
+	path=$1
+	shift
+	run wget -q -O - "$@" "http://127.0.0.1:$port$path"
+}
+
+module_is_idle()
+{
+	[ "$(cat /sys/module/unsafeobj/refcnt)" -eq "$references" ]
+}
+
+escape=$(printf '\033')
+references=$(cat /sys/module/unsafeobj/refcnt)
+
+prints "the pre-fork example counts right" \
+	"20 workers killed in mid-request: all 40000 requests counted, none left in flight" \
+	example-prefork web
+run unsafeobj metrics web
+cp out web.txt
+check "counters, with labels and help" lines '# HELP requests_total Requests answered.' \
+	'# TYPE requests_total counter' 'requests_total{code="200"} 36000' \
+	'requests_total{code="404"} 4000'
+check "gauges" lines '# TYPE workers gauge' 'workers 4' 'requests_in_flight 0'
+check "a histogram" lines '# TYPE latency_seconds histogram' \
+	'latency_seconds_bucket{le="0.01"} 2040' 'latency_seconds_bucket{le="0.1"} 20040' \
+	'latency_seconds_bucket{le="+Inf"} 40000' 'latency_seconds_count 40000'
+check "a histogram's sum" shows '^latency_seconds_sum (3996(\.0000[0-9]*)?|3995\.9999[0-9]*)$'
+run unsafeobj top web --interval 0.01
+check "top shows every type" shows '^ *36000 +0 +counter +requests_total\{code="200"\} *$' \
+	'^ *4 +0 +gauge +workers *$' '^ *40000 +0 +histogram +latency_seconds count *$'
+
+unsafeobj dump web >web.json && unsafeobj load copy web.json
+unsafeobj metrics copy | sort >copy.txt
+run sort web.txt
+check "dump and load carry every metric" cmp -s out copy.txt
+unsafeobj rm copy
+
+unsafeobj create m
+prints "an empty heap has no metrics" "" unsafeobj metrics m
+fails "a missing heap is an error" 2 "no heap is named 'absent'" unsafeobj metrics absent
+value=0
+for name in 'g{a="1"}' hits hits_total a.b a-b 2xx.seenToday 'g{b="2", a="1"}' 'g{a="1",b="2"}' \
+	'q{v="say \"\\\n\" é"}' "e{v=\"$escape$(printf '\377')\"}" 'e{v="\\x1b\\xff"}' "broken{$escape"; do
+	unsafeobj add m "$name" $((value += 1))
+done
+unsafeobj add m big 9223372036854775807
+run unsafeobj metrics m
+check "names are made fit" lines '_2xx_seen_today_total 6' 'broken_total 12' \
+	'# HELP _2xx_seen_today_total The counter 2xx.seenToday.'
+check "series that would look alike are told apart" lines 'hits_total 3' \
+	'hits_total{unsafeobj_name="hits"} 2' 'a_b_total{unsafeobj_name="a.b"} 4' \
+	'a_b_total{unsafeobj_name="a-b"} 5' \
+	'g_total{a="1",b="2",unsafeobj_name="g{b=\"2\", a=\"1\"}"} 7' \
+	'e_total{v="\\x1b\\xff",unsafeobj_name="e{v=\"\\x1b\\xff\"}"} 10' \
+	'e_total{v="\\x1b\\xff",unsafeobj_name="e{v=\"\\\\\\\\x1b\\\\\\\\xff\"}"} 11'
+check "text is escaped" lines 'q_total{v="say \"\\\n\" é"} 9'
+check "no escape code gets out" lacks "$escape"
+check "an integer keeps every digit" lines 'big_total 9223372036854775807'
+check "a family is in one piece" test "$(grep -A3 '^# TYPE g_total' out | grep -c '^g_total')" -eq 3
+
+cat >floats.json <<'END'
+{ "format": "unsafeobj-dump", "version": 1, "layouts": [], "objects": [
+END
+for pair in a:0.1 b:-0.30000000000000004 c:-0.000001 d:1.1805916207174113e+21 e:12.5 f:\"nan\" g:\"-inf\"; do
+	echo "{ \"names\": [ \"${pair%:*}\" ], \"layout\": \"uo.fcounter\","
+	echo "  \"fields\": { \"elements\": [ ${pair#*:} ] } },"
+done >>floats.json
+echo '{ "names": [ "vector" ], "layout": "uo.fcounter", "fields": { "elements": [ 1, 2 ] } } ] }' \
+	>>floats.json
+unsafeobj load floats floats.json
+run unsafeobj metrics floats
+check "floating-point values are exact" lines 'a_total 0.1' 'b_total -0.30000000000000004' \
+	'c_total -0.000001' 'd_total 1.1805916207174113e+21' 'e_total 12.5' 'f_total NaN' 'g_total -Inf'
+check "a vector is not taken for a histogram" lacks vector
+unsafeobj rm floats
+unsafeobj rm web
+
+fails "a bad port is refused" 2 "the port of --listen" unsafeobj metrics m --listen :65536
+fails "a bare IPv6 address is refused" 2 "in brackets" unsafeobj metrics m --listen ::1:80
+unsafeobj metrics m --listen :0 2>server &
+server=$!
+check "the exporter listens on loopback" eventually grep -q 'serving http://127.0.0.1:' server
+port=$(sed 's|.*:\([0-9]*\)/metrics|\1|' server)
+fails "a port in use is refused" 2 "in use" unsafeobj metrics m --listen "$port"
+unsafeobj metrics m >wanted
+fetch /metrics -S
+check "it serves what the command prints" cmp -s out wanted
+check "it names the format" ended 0 "text/plain; version=0.0.4"
+fetch /other
+check "another path is 404" ended 1 404
+fetch /metrics --post-data x
+check "a POST is 405" ended 1 405
+unsafeobj rm m
+check "the exporter keeps no removed heap alive" eventually module_is_idle
+fetch /metrics
+check "a removed heap is 503" ended 1 503
+unsafeobj create m && unsafeobj add m fresh 1
+fetch /metrics
+check "a new heap of that name is served" printed '# HELP fresh_total The counter fresh.
+# TYPE fresh_total counter
+fresh_total 1'
+kill $server
+run wait $server
+check "SIGTERM ends the exporter cleanly" ended 0
+
+unsafeobj define m stats hits:u64 ratio:f32 tag:u8[8] pair:i16[2]
+unsafeobj new m stats "s${escape}[2J" && unsafeobj set m "s${escape}[2J" ratio 0.5
+run unsafeobj top m --interval 0.01 --count 2
+check "top shows numeric fields" shows '^ *0.5 +0 +f32 +s\\x1b\[2J ratio *$' 'pair\[1\]'
+check "top leaves out byte arrays" lacks tag
+check "top prints plain text to a file" lacks "$escape"
+check "top prints as many reports as asked" test "$(grep -c RATE out)" -eq 2
+fails "an interval of 0 is refused" 2 "above 0" unsafeobj top m --interval 0
+
+# One add among reports at least 0.2 s apart is a rate of at most 5000 a second.
+unsafeobj top m --interval 0.2 --count 0 >out &
+top=$!
+eventually shows fresh && unsafeobj add m fresh 1000
+check "top works out rates" eventually shows '^ *1001 +([1-4][0-9]{3}|5000|[0-9]{3}(\.[0-9])?) +counter'
+kill $top
+run unsafeobj top m --interval 0.01 --json
+check "top prints JSON" shows '"value": *1001'
+unsafeobj rm m
+finish

@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Metrics under workers that come and go, and that are killed or stopped at each step. */
+#include <unsafeobj/semaphore.h>
+
+#include "metrics.h"
+
+#define SERIES 1000
+#define SERIES_PER_WORKER 100
+#define AT_ONCE 8
+
+static struct uo_counter counter_number(struct uo_heap *heap, unsigned int number)
+{
+	return uo_counter_with(heap, "jobs_total", UO_LABELS("id", text("%u", number % SERIES)));
+}
+
+/* Checks that no series has fallen since the last call. */
+static void scrape(struct uo_heap *heap, int64_t seen[SERIES])
+{
+	struct uo_metric each = {};
+
+	while (uo_next_metric(heap, &each)) {
+		if (each.type == UO_METRIC_COUNTER) {
+			int64_t *last = &seen[atoi(each.labels[1])];
+
+			MUST(each.integer >= *last);
+			*last = each.integer;
+		}
+	}
+}
+
+static void run_workers(struct uo_heap *heap, unsigned int count, int64_t seen[SERIES])
+{
+	struct uo_gauge busy = uo_shared_gauge(heap, "busy", NULL);
+	double value;
+	int status;
+
+	for (unsigned int worker = 0; worker < count; worker++) {
+		SPAWN({
+			MUST(!uo_gauge_add(busy, 1));
+			for (unsigned int i = 0; i < SERIES_PER_WORKER; i++)
+				MUST(!uo_counter_add(
+					counter_number(heap, worker * SERIES_PER_WORKER + i), 1));
+		});
+		if (worker >= AT_ONCE)
+			MUST(wait(&status) > 0 && !status);
+		if (worker % 20 == 0)
+			scrape(heap, seen);
+	}
+	MUST(reap_all());
+	EVENTUALLY(!uo_gauge_read(busy, &value) && value == 0);
+	settle(heap);
+}
+
+/* An emulator forks slowly, so the full 10,000 workers are asked for by CHURN_WORKERS. */
+TEST_F_TIMEOUT(metrics, churn, 900)
+{
+	unsigned int asked = strtoul(getenv("CHURN_WORKERS") ?: "0", NULL, 10) ?: scaled(200);
+	unsigned int quarter = (asked + 39) / 40 * 10, names_end;
+	struct uo_heap *heap = self->heap;
+	int64_t seen[SERIES] = {};
+	uint64_t memory, objects;
+
+	run_workers(heap, quarter, seen);
+	memory = footprint(heap);
+	objects = count_objects(heap);
+	names_end = uo_control(heap)->names_end;
+	run_workers(heap, 3 * quarter, seen);
+
+	scrape(heap, seen);
+	for (int i = 0; i < SERIES; i++)
+		ASSERT_EQ(seen[i], 4 * quarter * SERIES_PER_WORKER / SERIES);
+	EXPECT_EQ(count_objects(heap), objects);
+	EXPECT_LE(footprint(heap), memory + 2 * UO_CHUNK_SIZE);
+	/* A scrape's time goes by these two tables. Dead names are swept once they pile up. */
+	EXPECT_LE(uo_control(heap)->names_end, 2 * names_end);
+	EXPECT_LE(uo_control(heap)->nr_clients, 20 * AT_ONCE);
+}
+
+TEST_F(metrics, dead_share)
+{
+	struct uo_heap *heap = self->heap;
+	struct uo_semaphore pool = uo_semaphore_named(heap, "pool", 5);
+	struct uo_counter total = uo_counter_with(heap, "jobs_total", NULL);
+	struct uo_gauge busy = uo_shared_gauge(heap, "busy", NULL);
+	uo_token *token = shared(sizeof(*token));
+	double value;
+	int64_t sum;
+	pid_t worker;
+
+	ASSERT_EQ(uo_gauge_add(busy, 1), 0);
+	worker = SPAWN({
+		MUST(!uo_counter_add(total, 5) && !uo_gauge_add(busy, 5));
+		for (int i = 0; i < 5; i++)
+			MUST(uo_acquire(pool, UO_NOW) >= 0);
+		*token = uo_self(heap);
+		raise(SIGSTOP);
+	});
+	ASSERT_EQ(reap(worker), STOPPED);
+	EXPECT_TRUE(!uo_gauge_read(busy, &value) && value == 6);
+	EXPECT_EQ(uo_acquire(pool, UO_NOW), -ETIMEDOUT);
+
+	MUST(!kill(worker, SIGKILL));
+	/* No sleep here: the share must be gone before the module has freed it. */
+	while (uo_alive(heap, *token))
+		;
+	EXPECT_TRUE(!uo_gauge_read(busy, &value) && value == 1);
+	EXPECT_TRUE(!uo_counter_read(total, &sum) && sum == 5);
+	for (int i = 0; i < 5; i++)
+		EXPECT_GE(uo_acquire(pool, UO_NOW), 0);
+	EXPECT_EQ(reap(worker), KILLED);
+}
+
+#define WRITERS 3
+
+static pid_t spawn_writer(struct uo_histogram histogram, uint64_t *done)
+{
+	return SPAWN(for (unsigned int i = 0;; i++) {
+		MUST(!uo_observe(histogram, 1 + i % 4));
+		uo_put(done, *done + 1);
+	});
+}
+
+static void scrape_after(struct uo_heap *heap, struct uo_metric *last)
+{
+	struct uo_metric each;
+
+	MUST(!uo_metric_read(heap, "h", NULL, &each));
+	MUST(each.value >= last->value && each.count >= last->count);
+	for (int i = 0; i < 4; i++)
+		MUST(each.buckets[i] >= last->buckets[i] &&
+		     each.buckets[i] >= each.buckets[i - !!i]);
+	/* Nothing above the last bound is observed. */
+	MUST(each.count == each.buckets[3]);
+	*last = each;
+}
+
+TEST_F(metrics, torn_scrape)
+{
+	struct uo_heap *heap = self->heap;
+	struct uo_histogram histogram = uo_histogram(heap, "h", NULL, UO_BOUNDS(1, 2, 3, 4));
+	uint64_t *done = shared(WRITERS * sizeof(*done)), returned = 0, kills = scaled(40);
+	struct uo_metric last = {};
+	pid_t writers[WRITERS];
+	double values;
+
+	for (int i = 0; i < WRITERS; i++)
+		writers[i] = spawn_writer(histogram, &done[i]);
+	for (unsigned int round = 0; round < kills; round++) {
+		int victim = round % WRITERS;
+		uint64_t before = uo_get(&done[victim]);
+
+		do
+			scrape_after(heap, &last);
+		while (uo_get(&done[victim]) == before);
+		slay(writers[victim]);
+		if (round + WRITERS < kills)
+			writers[victim] = spawn_writer(histogram, &done[victim]);
+		returned += round + WRITERS < kills ? 0 : done[victim];
+	}
+	scrape_after(heap, &last);
+
+	/* Each kill may have cut one call short, before or after its count. */
+	EXPECT_TRUE(last.count >= returned && last.count <= returned + kills);
+	values = 4.0 * last.count - last.buckets[0] - last.buckets[1] - last.buckets[2];
+	EXPECT_TRUE(last.value <= values && last.value >= values - 4 * kills);
+}
+
+static bool same_slot(uo_ref a, uo_ref b)
+{
+	return uo_ref_offset(a) == uo_ref_offset(b);
+}
+
+TEST_F(metrics, a_stalled_writer_cannot_touch_the_next_gauge_in_its_slot)
+{
+	struct uo_gauge old = uo_gauge(self->heap, "g", NULL), new;
+	pid_t writer = SPAWN(inject("metric.gauge.checked", 1, SIGSTOP);
+			     MUST(uo_gauge_set(old, 5) == -ESTALE));
+
+	ASSERT_EQ(reap(writer), STOPPED);
+	do {
+		ASSERT_EQ(uo_metric_delete(self->heap, "g", NULL), 0);
+		new = uo_gauge(self->heap, "g", NULL);
+	} while (!same_slot(new.ref, old.ref));
+	resume(writer);
+	EXPECT_TRUE(level(new) == 0);
+}
+
+TEST_F(metrics, a_stalled_deleter_cannot_doom_the_next_metric_in_its_slot)
+{
+	struct uo_heap *heap = self->heap;
+	struct uo_counter counter = uo_counter_with(heap, "old", NULL);
+	uo_ref family = uo_lookup(heap, "uo.metric:old");
+	pid_t deleter = SPAWN(inject("metric.delete.checked", 1, SIGSTOP);
+			      MUST(!uo_metric_delete_all(heap, "old")));
+
+	ASSERT_EQ(reap(deleter), STOPPED);
+	ASSERT_EQ(uo_metric_delete_all(heap, "old"), 0);
+	do {
+		uo_metric_delete_all(heap, "new");
+		counter = uo_counter_with(heap, "new", NULL);
+	} while (!same_slot(uo_lookup(heap, "uo.metric:new"), family));
+	resume(deleter);
+	EXPECT_EQ(uo_counter_with(heap, "new", NULL).ref, counter.ref);
+}
+
+/* A call may fail here, if its metric is deleted or remade under it. */
+static void use_everything(struct uo_heap *heap)
+{
+	uo_observe(uo_histogram(heap, "h", A, UO_BOUNDS(1, 2)), 1);
+	uo_gauge_add(uo_shared_gauge(heap, "s", A), 5);
+	uo_gauge_set(uo_gauge(heap, "g", A), 5);
+	MUST(!uo_metric_help(heap, "g", "old") && !uo_metric_help(heap, "g", "new"));
+}
+
+static void delete_everything(struct uo_heap *heap)
+{
+	for (const char *name = "hsg"; *name; name++)
+		MUST(!uo_metric_delete_all(heap, (char[]){ *name, 0 }) || errno == ENOENT);
+}
+
+TEST_F(metrics, a_kill_at_any_step_leaves_metrics_usable_and_leaks_nothing)
+{
+	struct uo_heap *heap = self->heap;
+	int step = 0, status;
+
+	do {
+		step++;
+		status = reap(SPAWN(inject("metric.", step, SIGKILL); use_everything(heap);
+				    delete_everything(heap)));
+		ASSERT_TRUE(status == KILLED || status == 0);
+		settle(heap);
+
+		ASSERT_EQ(uo_observe(uo_histogram(heap, "h", A, UO_BOUNDS(1, 2)), 2), 0);
+		value_of(heap, "h", A);
+		ASSERT_TRUE(metric.value == 2 + metric.buckets[0]);
+		ASSERT_EQ(uo_gauge_add(uo_shared_gauge(heap, "s", A), 1), 0);
+		EVENTUALLY(value_of(heap, "s", A) == 1);
+		ASSERT_EQ(uo_gauge_set(uo_gauge(heap, "g", A), 3), 0);
+		ASSERT_EQ(count_series(heap), 3);
+		delete_everything(heap);
+		EVENTUALLY(!objects_left(heap));
+	} while (status);
+	EXPECT_GT(step, 20);
+}
+
+TEST_F(metrics, a_stall_at_any_step_delays_nobody_and_mixes_no_bounds)
+{
+	struct uo_heap *heap = self->heap;
+	int step = 0, status;
+
+	do {
+		struct uo_histogram histogram;
+		pid_t stalled;
+
+		step++;
+		stalled = SPAWN(inject("metric.", step, SIGSTOP); use_everything(heap);
+				MUST(!uo_metric_delete_all(heap, "s") || errno == ENOENT));
+		status = reap(stalled);
+		delete_everything(heap);
+		histogram = uo_histogram(heap, "h", A, UO_BOUNDS(10, 20));
+		ASSERT_EQ(uo_observe(histogram, 15), 0);
+		if (status == STOPPED)
+			resume(stalled);
+		ASSERT_TRUE(value_of(heap, "h", A) == 15 && metric.count == 1 &&
+			    metric.bounds[0] == 10);
+		delete_everything(heap);
+		EVENTUALLY(!objects_left(heap));
+	} while (status == STOPPED);
+	EXPECT_TRUE(status == 0 && step > 12);
+}
+
+TEST_F(metrics, a_stalled_deleter_spares_the_next_metric_of_that_name)
+{
+	struct uo_heap *heap = self->heap;
+	static const char *const points[] = { "metric.delete.doomed", "metric.delete.found",
+					      "metric.delete.swept" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(points); i++) {
+		struct uo_histogram old = uo_histogram(heap, "h", A, UO_BOUNDS(1)), new;
+		pid_t deleter;
+
+		ASSERT_EQ(uo_observe(old, 1), 0);
+		deleter = SPAWN(inject(points[i], 1, SIGSTOP);
+				MUST(!uo_metric_delete_all(heap, "h")));
+		ASSERT_EQ(reap(deleter), STOPPED);
+		new = uo_histogram(heap, "h", A, UO_BOUNDS(2));
+		ASSERT_EQ(uo_observe(new, 2), 0);
+		resume(deleter);
+		EXPECT_EQ(uo_observe(old, 1), -ESTALE);
+		EXPECT_TRUE(value_of(heap, "h", A) == 2 && metric.count == 1);
+		ASSERT_EQ(uo_metric_delete_all(heap, "h"), 0);
+	}
+}
+
+TEST_F(metrics, a_share_made_during_deletion_is_freed)
+{
+	struct uo_gauge gauge = uo_shared_gauge(self->heap, "s", NULL);
+	pid_t sharer =
+		SPAWN(inject("metric.share.announced", 1, SIGSTOP);
+		      MUST(uo_gauge_add(gauge, 1) == -ESTALE); MUST(!objects_left(self->heap)));
+
+	ASSERT_EQ(reap(sharer), STOPPED);
+	ASSERT_EQ(uo_metric_delete_all(self->heap, "s"), 0);
+	resume(sharer);
+}
+
+TEST_F(metrics, a_stopped_reader_delays_no_writer)
+{
+	struct uo_heap *heap = self->heap;
+	pid_t reader;
+
+	ASSERT_EQ(uo_observe(uo_histogram(heap, "h", A, UO_BOUNDS(1, 2)), 1), 0);
+	reader = SPAWN(inject("metric.read", 1, SIGSTOP);
+		       MUST(uo_metric_read(heap, "h", A, &metric) == -ENOENT));
+	ASSERT_EQ(reap(reader), STOPPED);
+	EXPECT_EQ(uo_observe(uo_histogram(heap, "h", A, UO_BOUNDS(1, 2)), 1), 0);
+	EXPECT_EQ(uo_metric_delete_all(heap, "h"), 0);
+	EXPECT_EQ(uo_observe(uo_histogram(heap, "h", A, UO_BOUNDS(3, 4)), 1), 0);
+	resume(reader);
+}
+
+TEST_HARNESS_MAIN

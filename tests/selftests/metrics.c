@@ -1,0 +1,362 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Metrics: what each call does and refuses. */
+#include <math.h>
+#include <sys/mman.h>
+
+#include "metrics.h"
+
+/* The call fails with @error, and its message has @words in it. */
+#define NO_HANDLE(handle, error, words) \
+	MUST(!(handle).ref && errno == (error) && strstr(uo_error(), words))
+
+TEST_F(metrics, labels_in_any_order_are_one_series)
+{
+	struct uo_heap *heap = self->heap;
+
+	uo_counter_add(uo_counter_with(heap, "hits", UO_LABELS("b", "2", "c", "3", "a", "1")), 1);
+	uo_counter_add(
+		uo_counter_with(heap, "hits", UO_LABELS("c", "3", "a", "1", "e", "", "b", "2")), 2);
+	uo_counter_add(uo_counter(heap, "hits{a=\"1\",b=\"2\",c=\"3\"}"), 4);
+	uo_counter_add(uo_counter_with(heap, "hits", UO_LABELS("a", "")), 8);
+	uo_counter_add(uo_counter(heap, "hits"), 16);
+	EXPECT_EQ(count_series(heap), 2);
+	EXPECT_TRUE(value_of(heap, "hits", NULL) == 24);
+	EXPECT_TRUE(value_of(heap, "hits", UO_LABELS("a", "1", "b", "2", "c", "3")) == 7);
+	EXPECT_EQ(metric.type, UO_METRIC_COUNTER);
+	EXPECT_EQ(metric.integer, 7);
+	EXPECT_STREQ(metric.name, "hits");
+	EXPECT_STREQ(metric.labels[4], "c");
+	EXPECT_TRUE(!metric.labels[6]);
+}
+
+TEST_F(metrics, any_text_comes_back_from_a_label)
+{
+	static const char troubling[] = "\\\"\n n,}{=\xff\033";
+	unsigned int seed = 1;
+
+	for (int round = 0; round < 300; round++) {
+		char values[2][8] = {};
+
+		for (int i = 0; i < 2; i++)
+			for (int length = 1 + rand_r(&seed) % 7; length--;)
+				values[i][length] = troubling[rand_r(&seed) % strlen(troubling)];
+		MUST(uo_fcounter_with(self->heap, "f", UO_LABELS("y", values[1], "x", values[0]))
+			     .ref);
+		value_of(self->heap, "f", UO_LABELS("x", values[0], "y", values[1]));
+		ASSERT_STREQ(metric.name, "f");
+		ASSERT_STREQ(metric.labels[1], values[0]);
+		ASSERT_STREQ(metric.labels[3], values[1]);
+	}
+}
+
+TEST_F(metrics, plain_counters_are_listed_under_any_name)
+{
+	static const char *const names[] = {
+		"some.name-with-junk",
+		"{",
+		"{a=\"1\"}",
+		"x{",
+		"x{a",
+		"x{a=",
+		"x{a=\"",
+		"x{a=\"\\",
+		"x{a=\"1\"",
+		"x{a=\"1\",",
+		"x{a=\"1\"}z",
+		"x{a=\"\\t\"}",
+		"x{le=\"1\"}",
+		"x{a=\"1\",a=\"2\"}",
+		NULL,
+	};
+
+	for (const char *const *name = names; *name; name++) {
+		struct uo_metric each = {};
+
+		ASSERT_EQ(uo_counter_add(uo_counter(self->heap, *name), INT64_MAX), 0);
+		ASSERT_TRUE(uo_next_metric(self->heap, &each));
+		EXPECT_STREQ(each.name, *name);
+		EXPECT_TRUE(!each.labels[0] && each.integer == INT64_MAX);
+		ASSERT_EQ(uo_delete(self->heap, *name), 0);
+	}
+}
+
+TEST_F(metrics, bad_names_and_labels_are_refused)
+{
+	const char *labels[2 * UO_MAX_LABELS + 3] = {};
+	char long_text[UO_MAX_NAME + 1] = {};
+	struct uo_heap *heap = self->heap;
+
+	NO_HANDLE(uo_counter_with(heap, NULL, NULL), EINVAL, "needs a name");
+	NO_HANDLE(uo_counter_with(heap, "", NULL), EINVAL, "metric name");
+	NO_HANDLE(uo_counter_with(heap, "a.b", NULL), EINVAL, "'a.b'");
+	NO_HANDLE(uo_counter_with(heap, "1a", NULL), EINVAL, "'1a'");
+	NO_HANDLE(uo_counter_with(heap, "a", UO_LABELS("x-y", "1")), EINVAL, "'x-y'");
+	NO_HANDLE(uo_counter_with(heap, "a", UO_LABELS("x")), EINVAL, "no value");
+	NO_HANDLE(uo_counter_with(heap, "a", UO_LABELS("x", "", "y", "1", "x", "2")), EINVAL,
+		  "twice");
+	NO_HANDLE(uo_counter_with(heap, "a", UO_LABELS("le", "1")), EINVAL, "reserved");
+	NO_HANDLE(uo_counter_with(heap, "a", UO_LABELS("__x", "1")), EINVAL, "reserved");
+	NO_HANDLE(uo_counter_with(heap, "a", UO_LABELS(UO_ORIGIN_LABEL, "1")), EINVAL, "reserved");
+	NO_HANDLE(uo_gauge(heap, "a_count", NULL), EINVAL, "_count");
+	NO_HANDLE(uo_histogram(heap, "a_total", NULL, UO_BOUNDS(1)), EINVAL, "_total");
+
+	for (int i = 0; i <= UO_MAX_LABELS; i++) {
+		labels[2 * i] = strdup(text("l%d", i));
+		labels[2 * i + 1] = "v";
+	}
+	NO_HANDLE(uo_counter_with(heap, "a", labels), E2BIG, "labels");
+	memset(long_text, 'x', UO_MAX_METRIC_NAME + 1);
+	NO_HANDLE(uo_counter_with(heap, long_text, NULL), ENAMETOOLONG, "at most");
+	memset(long_text, 'x', UO_MAX_NAME - strlen("a{k=\"\"}") + 1);
+	NO_HANDLE(uo_counter_with(heap, "a", UO_LABELS("k", long_text)), ENAMETOOLONG, "labels");
+	EXPECT_EQ(objects_left(heap), 0);
+
+	EXPECT_TRUE(uo_counter_with(heap, "a", UO_LABELS("k", long_text + 1)).ref);
+	EXPECT_TRUE(uo_counter_with(heap, "a", labels + 2).ref);
+	value_of(heap, "a", labels + 2);
+	EXPECT_STREQ(metric.labels[2 * UO_MAX_LABELS - 1], "v");
+}
+
+TEST_F(metrics, conflicts_are_refused)
+{
+	struct uo_heap *heap = self->heap;
+
+	MUST(uo_counter_with(heap, "c", A).ref && uo_gauge(heap, "g", A).ref);
+	MUST(uo_histogram(heap, "h", A, UO_BOUNDS(1, 2)).ref && uo_counter(heap, "plain").ref);
+	MUST(uo_bind(heap, "bytes", NULL, uo_new_bytes(heap, "", 1), 0) == 1);
+
+	NO_HANDLE(uo_gauge(heap, "c", A), EEXIST, "is an integer counter, not a plain gauge");
+	NO_HANDLE(uo_fcounter_with(heap, "c", B), EEXIST, "is an integer counter");
+	NO_HANDLE(uo_shared_gauge(heap, "g", B), EEXIST, "is a plain gauge, not a shared gauge");
+	NO_HANDLE(uo_histogram(heap, "h", B, UO_BOUNDS(1)), EEXIST, "has 2 bounds, not 1");
+	NO_HANDLE(uo_histogram(heap, "h", A, UO_BOUNDS(1, 3)), EEXIST,
+		  "bound 1 of 'h' is 2, not 3");
+	NO_HANDLE(uo_gauge(heap, "plain", A), EEXIST, "is an integer counter");
+	NO_HANDLE(uo_gauge(heap, "bytes", NULL), EEXIST, "another kind of object");
+	EXPECT_EQ(uo_metric_delete(heap, "bytes", NULL), -ENOENT);
+	/* No refusal has fixed a type. */
+	EXPECT_TRUE(uo_counter_with(heap, "plain", A).ref && uo_counter_with(heap, "bytes", A).ref);
+}
+
+TEST_F(metrics, failed_handles_fail)
+{
+	double value;
+
+	EXPECT_LT(uo_counter_add(uo_counter_with(self->heap, "", NULL), 1), 0);
+	EXPECT_LT(uo_gauge_set(uo_shared_gauge(self->heap, "", NULL), 1), 0);
+	EXPECT_LT(uo_gauge_read(uo_gauge(self->heap, "", NULL), &value), 0);
+	EXPECT_LT(uo_observe(uo_histogram(self->heap, "", NULL, UO_BOUNDS(1)), 1), 0);
+}
+
+TEST_F(metrics, each_value_finds_its_bucket)
+{
+	static const unsigned int sizes[] = { 0, 1, 2, 3, 4, 7, 8, 11, UO_MAX_BOUNDS };
+	double bounds[UO_MAX_BOUNDS];
+
+	for (int i = 0; i < UO_MAX_BOUNDS; i++)
+		bounds[i] = i;
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		unsigned int size = sizes[i];
+		struct uo_histogram histogram = uo_histogram(self->heap, "h", NULL, bounds, size);
+		double sum = 0;
+
+		/* Below each bound and on it, and one above them all. */
+		for (double value = -0.5; value < size; value += 0.5) {
+			ASSERT_EQ(uo_observe(histogram, value), 0);
+			sum += value;
+		}
+		ASSERT_TRUE(value_of(self->heap, "h", NULL) == sum);
+		ASSERT_EQ(metric.nr_bounds, size);
+		ASSERT_EQ(metric.count, 2 * size + 1);
+		for (unsigned int bucket = 0; bucket < size; bucket++)
+			ASSERT_TRUE(metric.bounds[bucket] == bucket &&
+				    metric.buckets[bucket] == 2 * bucket + 2);
+		ASSERT_EQ(uo_metric_delete_all(self->heap, "h"), 0);
+	}
+}
+
+TEST_F(metrics, histograms_take_only_finite_numbers)
+{
+	struct uo_heap *heap = self->heap;
+	struct uo_histogram histogram = uo_histogram(heap, "h", NULL, UO_BOUNDS(1, INFINITY));
+	double many[UO_MAX_BOUNDS + 1];
+
+	EXPECT_EQ(uo_histogram(heap, "h", NULL, UO_BOUNDS(1)).ref, histogram.ref);
+	EXPECT_EQ(uo_observe(histogram, NAN), -EDOM);
+	EXPECT_EQ(uo_observe(histogram, INFINITY), -EDOM);
+	EXPECT_EQ(uo_observe(histogram, -INFINITY), -EDOM);
+	EXPECT_EQ(uo_observe(histogram, -1e308), 0);
+	EXPECT_TRUE(value_of(heap, "h", NULL) == (double)-1e308 && metric.count == 1);
+
+	NO_HANDLE(uo_histogram(heap, "x", NULL, UO_BOUNDS(1, 1)), EINVAL, "must rise");
+	NO_HANDLE(uo_histogram(heap, "x", NULL, UO_BOUNDS(2, 1)), EINVAL, "must rise");
+	NO_HANDLE(uo_histogram(heap, "x", NULL, UO_BOUNDS(1, NAN)), EINVAL, "not finite");
+	NO_HANDLE(uo_histogram(heap, "x", NULL, UO_BOUNDS(-INFINITY, 1)), EINVAL, "not finite");
+	NO_HANDLE(uo_histogram(heap, "x", NULL, NULL, 1), EINVAL, "null");
+	for (size_t i = 0; i < ARRAY_SIZE(many); i++)
+		many[i] = i;
+	NO_HANDLE(uo_histogram(heap, "x", NULL, many, ARRAY_SIZE(many)), E2BIG, "at most");
+}
+
+TEST_F(metrics, a_plain_gauge_is_one_number)
+{
+	struct uo_gauge gauge = uo_gauge(self->heap, "g", A);
+
+	EXPECT_TRUE(level(gauge) == 0);
+	for (int i = 0; i < 3; i++)
+		SPAWN(for (int j = 0; j < 20000; j++) MUST(!uo_gauge_add(gauge, 0.5)));
+	ASSERT_TRUE(reap_all());
+	EXPECT_TRUE(value_of(self->heap, "g", A) == 30000 && metric.type == UO_METRIC_GAUGE);
+	EXPECT_TRUE(!uo_gauge_set(gauge, NAN) && isnan(level(gauge)));
+	EXPECT_TRUE(!uo_gauge_set(gauge, -2.5) && level(gauge) == -2.5);
+}
+
+static void *add_ones(void *gauge)
+{
+	for (int i = 0; i < 1000; i++)
+		MUST(!uo_gauge_add(*(struct uo_gauge *)gauge, 1));
+	return NULL;
+}
+
+TEST_F(metrics, a_child_has_one_share_of_its_own)
+{
+	struct uo_gauge gauge = uo_shared_gauge(self->heap, "g", NULL);
+	pid_t child;
+
+	ASSERT_EQ(uo_gauge_set(gauge, 0.5), 0);
+	child = SPAWN({
+		pthread_t threads[4];
+
+		for (int i = 0; i < 4; i++)
+			MUST(!pthread_create(&threads[i], NULL, add_ones, &gauge));
+		for (int i = 0; i < 4; i++)
+			MUST(!pthread_join(threads[i], NULL));
+		MUST(level(gauge) == 4000.5);
+		MUST(!uo_gauge_set(uo_shared_gauge(self->heap, "g", NULL), 7));
+		raise(SIGSTOP);
+	});
+	ASSERT_EQ(reap(child), STOPPED);
+	EXPECT_TRUE(level(gauge) == 7.5);
+	resume(child);
+	EVENTUALLY(level(gauge) == 0.5);
+}
+
+/* Slots on both sides of the 512 that the gauge has bits for. */
+TEST_F(metrics, shares_count_in_every_client_slot)
+{
+	struct uo_gauge gauge = uo_shared_gauge(self->heap, "g", NULL);
+	int fd = uo_fd(self->heap);
+
+	ASSERT_EQ(uo_gauge_add(gauge, 1), 0);
+	for (int slot = 2; slot < 511; slot++) {
+		struct uo_join_args join = {
+			.anchor =
+				(uintptr_t)mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, UO_MAP_ANCHOR),
+		};
+
+		ASSERT_EQ(raw(fd, UO_IOC_JOIN, &join), 0);
+	}
+	for (int i = 0; i < 4; i++)
+		SPAWN(MUST(!uo_gauge_add(gauge, 1)); pause());
+	EVENTUALLY(level(gauge) == 5);
+	EXPECT_EQ(uo_control(self->heap)->nr_clients, 514);
+}
+
+TEST_F(metrics, finding_and_updating_make_no_system_call)
+{
+	struct uo_heap *heap = self->heap;
+	pid_t child = SPAWN(for (int round = 0; round < 2; round++) {
+		MUST(!uo_counter_add(uo_counter_with(heap, "c", A), 1));
+		MUST(!uo_gauge_add(uo_gauge(heap, "g", A), 1));
+		MUST(!uo_gauge_add(uo_shared_gauge(heap, "s", A), 1));
+		MUST(!uo_observe(uo_histogram(heap, "h", A, UO_BOUNDS(1)), 1));
+		MUST(count_series(heap) == 4);
+		if (!round)
+			forbid_system_calls();
+	});
+
+	EXPECT_EQ(reap(child), 0);
+}
+
+TEST_F(metrics, help_is_set_replaced_and_removed)
+{
+	char help[UO_MAX_HELP + 2] = "junk";
+	struct uo_heap *heap = self->heap;
+
+	EXPECT_TRUE(!uo_metric_get_help(heap, "m", help) && !*help);
+	EXPECT_TRUE(!uo_metric_help(heap, "m", "first") &&
+		    !uo_metric_help(heap, "m", "two\nlines"));
+	EXPECT_EQ(uo_metric_get_help(heap, "m", help), 9);
+	EXPECT_STREQ(help, "two\nlines");
+	memset(help, 'x', UO_MAX_HELP + 1);
+	EXPECT_EQ(uo_metric_help(heap, "m", help), -E2BIG);
+	EXPECT_EQ(uo_metric_help(heap, "m", help + 1), 0);
+	EXPECT_EQ(uo_metric_get_help(heap, "m", help), UO_MAX_HELP);
+	EXPECT_EQ(objects_left(heap), 1);
+	EXPECT_TRUE(!uo_metric_help(heap, "m", NULL) && !uo_metric_help(heap, "m", NULL));
+	EXPECT_EQ(objects_left(heap), 0);
+}
+
+TEST_F(metrics, a_reader_finds_and_lists_but_changes_nothing)
+{
+	struct uo_heap *reader, *heap = new_heap_and_reader(&reader);
+	char help[UO_MAX_HELP + 1];
+
+	EXPECT_EQ(count_series(reader), 0);
+	NO_HANDLE(uo_gauge(reader, "g", NULL), ENOENT, "reader");
+	MUST(!uo_gauge_set(uo_gauge(heap, "g", NULL), 1) && !uo_metric_help(heap, "g", "text"));
+	MUST(!uo_gauge_set(uo_shared_gauge(heap, "s", NULL), 2));
+	MUST(!uo_observe(uo_histogram(heap, "h", NULL, UO_BOUNDS(1)), 3));
+	MUST(!uo_fcounter_add(uo_fcounter_with(heap, "c", A), 0.25));
+
+	EXPECT_EQ(count_series(reader), 4);
+	EXPECT_TRUE(level(uo_gauge(reader, "g", NULL)) == 1 &&
+		    level(uo_shared_gauge(reader, "s", NULL)) == 2);
+	EXPECT_TRUE(value_of(reader, "h", NULL) == 3 && value_of(reader, "c", A) == 0.25);
+	EXPECT_EQ(uo_metric_get_help(reader, "g", help), 4);
+	NO_HANDLE(uo_gauge(reader, "g", A), ENOENT, "reader");
+	EXPECT_EQ(uo_gauge_set(uo_gauge(reader, "g", NULL), 0), -EACCES);
+	EXPECT_EQ(uo_gauge_add(uo_shared_gauge(reader, "s", NULL), 0), -EACCES);
+	EXPECT_EQ(uo_observe(uo_histogram(reader, "h", NULL, UO_BOUNDS(1)), 0), -EACCES);
+	EXPECT_EQ(uo_metric_help(reader, "g", "other"), -EACCES);
+	EXPECT_EQ(uo_metric_delete(reader, "g", NULL), -EACCES);
+	EXPECT_EQ(uo_metric_delete_all(reader, "g"), -EACCES);
+	uo_close(reader);
+	uo_close(heap);
+}
+
+TEST_F(metrics, old_handles_are_stale_after_deletion)
+{
+	struct uo_heap *heap = self->heap;
+	struct uo_histogram histogram = uo_histogram(heap, "h", A, UO_BOUNDS(1));
+	struct uo_gauge gauge = uo_gauge(heap, "g", A), shares = uo_shared_gauge(heap, "s", A);
+	struct uo_counter counter = uo_counter_with(heap, "c", A);
+	static const char *const names[] = { "c", "g", "s", "h" };
+	double value;
+
+	MUST(!uo_counter_add(counter, 1) && !uo_gauge_add(gauge, 1) && !uo_gauge_add(shares, 1));
+	MUST(!uo_observe(histogram, 1) && !uo_metric_help(heap, "h", "text"));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		EXPECT_EQ(uo_metric_delete(heap, names[i], A), 0);
+		EXPECT_EQ(uo_metric_delete(heap, names[i], A), -ENOENT);
+	}
+	MUST(uo_counter_with(heap, "c", A).ref && uo_gauge(heap, "g", A).ref);
+	MUST(uo_shared_gauge(heap, "s", A).ref && uo_histogram(heap, "h", A, UO_BOUNDS(1)).ref);
+	MUST(uo_counter(heap, "c").ref && uo_counter(heap, "cc").ref);
+
+	EXPECT_EQ(uo_counter_add(counter, 1), -ESTALE);
+	EXPECT_EQ(uo_gauge_set(gauge, 1), -ESTALE);
+	EXPECT_EQ(uo_gauge_add(shares, 1), -ESTALE);
+	EXPECT_EQ(uo_gauge_read(gauge, &value), -ESTALE);
+	EXPECT_EQ(uo_gauge_read(shares, &value), -ESTALE);
+	EXPECT_EQ(uo_observe(histogram, 1), -ESTALE);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		EXPECT_TRUE(value_of(heap, names[i], A) == 0 && !metric.count);
+		EXPECT_EQ(uo_metric_delete_all(heap, names[i]), 0);
+		EXPECT_EQ(uo_metric_delete_all(heap, names[i]), -ENOENT);
+	}
+	EXPECT_TRUE(uo_lookup(heap, "cc"));
+	EXPECT_EQ(objects_left(heap), 1);
+}
+
+TEST_HARNESS_MAIN
