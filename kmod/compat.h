@@ -32,6 +32,18 @@
 #define uo_uring_payload(command) ((const void *)(command)->sqe->cmd)
 #endif
 
+/* Older kernels take a positive return from uring_cmd for a failure, and may never complete it. */
+static inline int uo_uring_finish(struct io_uring_cmd *command, int ret, unsigned int issue_flags)
+{
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
+	if (ret > 0) {
+		io_uring_cmd_done(command, ret, 0, issue_flags);
+		return -EIOCBQUEUED;
+	}
+#endif
+	return ret;
+}
+
 #if __has_include(<linux/rseq.h>) && LINUX_VERSION_CODE >= KERNEL_VERSION(6, 8, 0)
 #include <linux/rseq.h>
 #endif

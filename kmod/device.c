@@ -162,9 +162,9 @@ static int uo_device_uring_cmd(struct io_uring_cmd *command, unsigned int issue_
 		return -EINVAL;
 	switch (command->cmd_op) {
 	case UO_IOC_OP:
-		return uo_op_call(access, arg, mode);
+		return uo_uring_finish(command, uo_op_call(access, arg, mode), issue_flags);
 	case UO_IOC_BATCH:
-		return uo_op_batch(access, arg, mode);
+		return uo_uring_finish(command, uo_op_batch(access, arg, mode), issue_flags);
 	default:
 		return -ENOTTY;
 	}
