@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash source-path=SCRIPTDIR disable=SC2034,SC2154
 # What the two routes share. Their arguments: the cached root, a clone, and an empty directory.
 set -u
 
