@@ -32,6 +32,8 @@ fresh_root()
 	unpack_root "$debian" "$root"
 	"${SUDO[@]}" cp -R "$clone" "$root/root/unsafeobj"
 	"${SUDO[@]}" chmod 755 "$root/root"
+	# A kernel too old for the module, which must not fail the install.
+	"${SUDO[@]}" mkdir -p "$root/lib/modules/5.10.0-1-amd64/build/include"
 }
 
 # What must hold of an installed system, however it came to be. $1 is the prefix.
