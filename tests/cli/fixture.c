@@ -71,7 +71,7 @@ static void store_quietly(char **args)
 	pause();
 }
 
-/* HEAP COMMAND: prints the sum of the cookies that the command notifies: 1 for state, 2 for done. */
+/* HEAP COMMAND: prints the sum of what the command notifies: 1 for state, 2 for done. */
 static void watch(char **args)
 {
 	struct uo_heap *heap = attach(args[0]);

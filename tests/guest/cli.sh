@@ -144,7 +144,7 @@ test_values()
 	check "and prints what it saw" printed 11
 	run reader show cli all
 	check "show has the values, which no refusal changed" shows '^i8 +i8 +127$' '^u8 +u8 +11$' \
-		'^f32 +f32 +0.5$' '^tag +u8\[4\] +é$' '^v +i16\[3\] +0 0 -7$'
+		'^f32 +f32 +0.5$' '^tag +u8\[4\] +\\xc3\\xa9$' '^v +i16\[3\] +0 0 -7$'
 	run reader show cli all --json
 	check "JSON has every digit" is_json '"value": 18446744073709551615' '"value": [0,0,-7]'
 }
@@ -191,7 +191,8 @@ test_names()
 	prints "ls escapes a name" "$escaped" uo ls text
 	prints "printf %b takes it back" 1 uo get text "$(printf %b "$escaped")"
 	run uo show text "$name"
-	check "a table escapes it" grep -qF "$escaped" out
+	check "so does a table, and all but ASCII where there is no UTF-8 locale" \
+		grep -qF "${escaped%é}\\xc3\\xa9" out
 	fails "so does an error" 2 "${escaped}x" uo get text "${name}x"
 	run uo ls text --json
 	check "and JSON" is_json '"a\"b\n\u001B[1m\\\u009B\\xffé"'

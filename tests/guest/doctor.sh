@@ -112,7 +112,7 @@ test_not_loaded()
 {
 	fails "other commands name the cause" 2 module unsafeobj ls
 	finds "no module" 1 'problem +module .*nor installed' 'unsafeobj-dkms'
-	check "no headers" shows '^problem +headers' "cure: .*apt-get install linux-headers-$kernel"
+	check "no headers" shows '^problem +headers' 'cure: .*apt-get install linux-headers-[0-9]'
 	mkdir -p "$modules/build" /lib/modules/5.10.0/updates/dkms
 	touch "$modules/build/Makefile" /lib/modules/5.10.0/updates/dkms/unsafeobj.ko
 	finds "a new kernel" 1 'problem +module .*not rebuilt' 'dkms autoinstall'

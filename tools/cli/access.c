@@ -76,11 +76,12 @@ static void notify(const struct place *place)
 {
 	const void *last = NULL;
 
+	uo_full_fence();
 	for (uint64_t i = 0; i < place->length; i++) {
 		const void *word = word_of(place, i);
 
 		if (word != last)
-			must(uo_notify(place->heap, word, UO_ALL));
+			must(uo_wake(place->heap, word, UO_ALL));
 		last = word;
 	}
 }
@@ -328,7 +329,7 @@ static bool has_value(const struct place *place, const char *text, uint64_t valu
 	return same;
 }
 
-/* The word and the death count are read before the value, so no change after that is slept through. */
+/* The word and the death count are read before the value, so no later change is slept through. */
 static bool wait_for(const struct place *place, const char *text, uo_deadline deadline)
 {
 	size_t size = uo_kind_size(place->field.kind) == 8 ? 8 : 4;

@@ -32,7 +32,7 @@ struct command_option {
 
 /* clang-format off */
 #define JSON_OPTION { "json", NULL, "print JSON" }
-#define TIMEOUT_OPTION { "timeout", "SECONDS", "give up after this long, with status 1; 0 only tries" }
+#define TIMEOUT_OPTION { "timeout", "SECONDS", "give up then, with status 1; 0 only tries" }
 /* clang-format on */
 
 struct args {
@@ -182,7 +182,7 @@ void table_print(struct libscols_table *table);
 
 /* json.c */
 
-/* One document, streamed to stdout. A null @key is for the top level and for an array's elements. */
+/* One document, streamed to stdout. A null @key is for the top level and an array's elements. */
 yajl_gen json_begin(void);
 yajl_gen json_if_asked(const struct args *args); /* null without JSON_OPTION */
 void json_end(yajl_gen json); /* which may be null */

@@ -27,7 +27,8 @@ static void parse_kind(struct uo_field_decl *field, char *text)
 	int kind = uo_kind_find(text);
 
 	if (kind < 0)
-		die("the field '%s' has the unknown kind '%s'; the kinds are bool, i8, u8, i16, u16, i32, u32, i64, u64, f32, f64 and ref",
+		die("the field '%s' has the unknown kind '%s'; the kinds are "
+		    "bool, i8, u8, i16, u16, i32, u32, i64, u64, f32, f64 and ref",
 		    field->name, text);
 	field->kind = kind;
 	if (digits)

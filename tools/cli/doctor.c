@@ -14,8 +14,8 @@
 #include "doctor.h"
 #include "list.h"
 
-#define UDEV_CURE                                                                \
-	"install the udev rule, which is in " MODULE "-dkms; or, as root, run: " \
+#define UDEV_CURE                                                       \
+	"install the udev rule 60-" MODULE ".rules; or, as root, run: " \
 	"groupadd -f " MODULE " && chgrp " MODULE " " UO_DEVICE " && chmod 0660 " UO_DEVICE
 #define CONTAINER_CURE "start a container with --device " UO_DEVICE
 
@@ -34,10 +34,10 @@ static struct finding why_denied(const struct stat *node)
 	struct group *group = getgrgid(node->st_gid);
 
 	if (getegid() == node->st_gid || group_member(node->st_gid))
-		return FINDING(
-			PROBLEM,
-			format("allow it in the SELinux or AppArmor policy, and do not mount /dev with nodev"),
-			UO_DEVICE " cannot be opened, though its mode and group allow it");
+		return FINDING(PROBLEM,
+			       format("allow it in the SELinux or AppArmor policy, "
+				      "and do not mount /dev with nodev"),
+			       UO_DEVICE " cannot be opened, though its mode and group allow it");
 	if (!group)
 		return FINDING(
 			PROBLEM,
@@ -111,10 +111,10 @@ static struct finding check_heap(const struct patient *patient)
 	if (heap && !uo_counter_add(uo_counter(heap, "doctor"), 1))
 		finding = FINDING(OK, NULL, "made one with no name, and counted in it");
 	else
-		finding = FINDING(
-			PROBLEM,
-			format("remove heaps that you no longer need, or raise ulimit -v or the cgroup's memory limit"),
-			"%s", uo_error());
+		finding = FINDING(PROBLEM,
+				  format("remove heaps that you no longer need, "
+					 "or raise ulimit -v or the cgroup's memory limit"),
+				  "%s", uo_error());
 	uo_close(heap);
 	return finding;
 }
@@ -134,15 +134,16 @@ static struct finding check_io_uring(const struct patient *patient)
 		return FINDING(WARNING, format("as root, run: sysctl kernel.io_uring_disabled=0"),
 			       "turned off by a sysctl; %s", effect);
 	if ((error == -EPERM || error == -ENOSYS) && prctl(PR_GET_SECCOMP) > 0)
-		return FINDING(
-			WARNING,
-			format("allow io_uring_setup, io_uring_enter and io_uring_register in the profile given to --security-opt seccomp="),
-			"blocked by a seccomp filter, as Docker's is by default; %s", effect);
+		return FINDING(WARNING,
+			       format("allow io_uring_setup, io_uring_enter and io_uring_register "
+				      "in the profile given to --security-opt seccomp="),
+			       "blocked by a seccomp filter, as Docker's is by default; %s",
+			       effect);
 	if (error)
-		return FINDING(
-			WARNING,
-			format("use a kernel with CONFIG_IO_URING, whose security policy allows it"),
-			"%s; %s", strerror(-error), effect);
+		return FINDING(WARNING,
+			       format("use a kernel with CONFIG_IO_URING, "
+				      "whose security policy allows it"),
+			       "%s; %s", strerror(-error), effect);
 	io_uring_queue_exit(&ring);
 	if (patient->loaded && !uo_module_version(&version) &&
 	    !(version.features & UO_FEATURE_URING))

@@ -207,8 +207,8 @@ static const char *who_demands_signatures(void)
 
 struct finding check_signature(const struct patient *patient)
 {
-	static const char enrol[] =
-		"run mokutil --import /var/lib/dkms/mok.pub, reboot, and confirm the key at the console";
+	static const char enrol[] = "run mokutil --import /var/lib/dkms/mok.pub, reboot, "
+				    "and confirm the key at the console";
 	const char *demander = who_demands_signatures();
 
 	if (!demander)
@@ -230,10 +230,10 @@ struct finding check_taint(const struct patient *patient)
 {
 	if (!patient->loaded || !line_has(SYSFS "/taint", "O"))
 		return FINDING(OK, NULL, "none from this module");
-	return FINDING(
-		NOTE, NULL,
-		"\"taints kernel\"%s in the log is no failure: it only marks a module from outside the kernel's tree",
-		line_has(SYSFS "/taint", "E") ? " or \"module verification failed\"" : "");
+	return FINDING(NOTE, NULL,
+		       "\"taints kernel\"%s in the log is no failure: "
+		       "it only marks a module from outside the kernel's tree",
+		       line_has(SYSFS "/taint", "E") ? " or \"module verification failed\"" : "");
 }
 
 static bool differs_from_installed(const struct patient *patient)

@@ -3,31 +3,11 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli.h"
-
-#pragma weak cmd_create
-#pragma weak cmd_rm
-#pragma weak cmd_ls
-#pragma weak cmd_show
-#pragma weak cmd_define
-#pragma weak cmd_new
-#pragma weak cmd_get
-#pragma weak cmd_set
-#pragma weak cmd_add
-#pragma weak cmd_cas
-#pragma weak cmd_wait
-#pragma weak cmd_lock
-#pragma weak cmd_top
-#pragma weak cmd_metrics
-#pragma weak cmd_dump
-#pragma weak cmd_load
-#pragma weak cmd_check
-#pragma weak cmd_doctor
 
 /* What getopt_long() returns for an operand, and for a command's first option. */
 #define OPERAND 1
@@ -70,8 +50,7 @@ static void print_overview(FILE *out)
 	      "\nCommands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nExamples:\n"
 	      "  unsafeobj create web\n"
 	      "  unsafeobj add web hits 1\n"
@@ -125,7 +104,7 @@ static NORETURN void finish(enum status status)
 static const struct command *find_command(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (commands[i] && !strcmp(commands[i]->name, name))
+		if (!strcmp(commands[i]->name, name))
 			return commands[i];
 	die("unknown %s '%s'; see unsafeobj --help", *name == '-' ? "option" : "command", name);
 }
@@ -218,8 +197,6 @@ int main(int argc, char **argv)
 
 	plug_standard_descriptors();
 	setvbuf(stderr, NULL, _IOLBF, 0);
-	/* For the width of a table's cells. Numbers are the same in every locale. */
-	setlocale(LC_CTYPE, "");
 
 	if (argc < 2) {
 		print_overview(stderr);

@@ -17,7 +17,7 @@ struct place {
 	bool is_array; /* and no element was chosen */
 };
 
-/* @spec is FIELD, FIELD[INDEX] or LAYOUT.FIELD; for an object's only field also [INDEX], or null. */
+/* @spec is FIELD, FIELD[INDEX] or LAYOUT.FIELD; for an only field also [INDEX], or null. */
 struct place find_place(struct uo_heap *heap, const char *name, const char *spec);
 struct place whole_field(struct uo_heap *heap, uo_ref ref, const struct uo_field *field,
 			 uint64_t length);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Tables for people to read. */
 #include <libsmartcols/libsmartcols.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,8 @@ struct libscols_table *table_new(const char *const *headings)
 {
 	struct libscols_table *table = must_have(scols_new_table());
 
+	/* Names are UTF-8 whatever the user's locale, and this gives their widths. */
+	setlocale(LC_CTYPE, "C.UTF-8");
 	/* Cells come escaped, and a narrow terminal must not cost a column. */
 	scols_table_enable_noencoding(table, true);
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
@@ -40,9 +43,26 @@ static struct libscols_cell *next_cell(struct libscols_table *table)
 	return scols_line_get_cell(row, column);
 }
 
+/* Returns the replacement for @text, which it frees. */
+static char *to_ascii(char *text)
+{
+	char *ascii = must_have(calloc(strlen(text) + 1, strlen("\\xff"))), *end = ascii;
+
+	for (const unsigned char *c = (unsigned char *)text; *c; c++)
+		if (*c < 0x80)
+			*end++ = *c;
+		else
+			end += sprintf(end, "\\x%02x", *c);
+	free(text);
+	return ascii;
+}
+
+/* libsmartcols 2.38 loops for ever on a byte that the locale cannot decode, and it may be C. */
 void table_bytes(struct libscols_table *table, const char *text, size_t size)
 {
-	scols_cell_refer_data(next_cell(table), escape(text, size));
+	char *escaped = escape(text, size);
+
+	scols_cell_refer_data(next_cell(table), MB_CUR_MAX > 1 ? escaped : to_ascii(escaped));
 }
 
 void table_cell(struct libscols_table *table, const char *format, ...)
