@@ -5,6 +5,10 @@ BENCH_OBJECTS := $(patsubst %,$(O)/obj/%.o,$(basename $(sort $(wildcard tests/be
 BENCH_PACKAGES := gcc g++ libc6-dev bsdextrautils libboost-dev libck-dev liburing-dev
 BENCH_LIBS := -luring -lrt -lm
 BENCH_CFLAGS := -Wno-unused-parameter -Wno-missing-field-initializers -falign-loops=32
+# Debian keeps iceoryx's headers under its version, and its daemon in a package of its own.
+BENCH_PACKAGES += iceoryx libiceoryx-binding-c-dev
+BENCH_LIBS += -liceoryx_binding_c
+BENCH_CFLAGS += $(addprefix -isystem ,$(wildcard /usr/include/iceoryx/v*))
 HELP += 'make bench' 'the speed table, also in build/bench.tsv; ROWS="lock_* find_*" picks rows'
 
 $(BENCH_OBJECTS): OWN_CFLAGS = $(BENCH_CFLAGS)
@@ -12,6 +16,12 @@ $(BENCH_OBJECTS): OWN_CFLAGS = $(BENCH_CFLAGS)
 $(O)/obj/%.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) -std=gnu++17 $(WARNINGS) $(INCLUDES) $(OWN_CFLAGS) $(CXXFLAGS) -MMD -MP -c -o $@ $<
+
+# The scrape rows time the command's own renderer.
+BENCH_PACKAGES += libunistring-dev libyajl-dev
+BENCH_LIBS += -lunistring
+$(O)/bench/module $(O)/bench/rig: \
+	$(patsubst %,$(O)/obj/tools/cli/%.o,prometheus prometheus_text text value)
 
 $(O)/bench/module: $(SHARED_LIB)
 $(O)/bench/rig: $(RIG_SHARED_LIB)

@@ -13,7 +13,7 @@ lines()
 		while IFS= read -r line; do
 			[ "$line" != "$wanted" ] || found=$((found + 1))
 		done <out
-		[ $found -eq 1 ] || return
+		[ "$found" -eq 1 ] || return
 	done
 }
 

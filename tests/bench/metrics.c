@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Histograms, against the same kept with shared atomics; gauges; and scrapes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../tools/cli/prometheus.h"
+#include "bench.h"
+
+#define NR_BOUNDS 11
+#define NR_VALUES 1024 /* every row's count is a multiple */
+
+/* Prometheus's default buckets. */
+static const double bounds[NR_BOUNDS] = { .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10 };
+static double values[NR_VALUES];
+
+struct tally {
+	uint64_t buckets[NR_BOUNDS + 1];
+	double sum;
+};
+
+static unsigned int bucket_of(double value)
+{
+	unsigned int bucket = 0;
+
+	while (bucket < NR_BOUNDS && value > bounds[bucket])
+		bucket++;
+	return bucket;
+}
+
+/* Values that reach every bucket, and add up exactly in any order. Returns what @row must count. */
+static struct tally draw_values(const struct row *row)
+{
+	uint64_t passes = row->count / NR_VALUES * row->procs;
+	struct tally wanted = {};
+	unsigned int seed = 1;
+
+	for (int i = 0; i < NR_VALUES; i++) {
+		values[i] = (1 << rand_r(&seed) % 13) / 256.0;
+		wanted.buckets[bucket_of(values[i])] += passes;
+		wanted.sum += values[i] * passes;
+	}
+	return wanted;
+}
+
+static void observe(void *state, unsigned int id, uint64_t count)
+{
+	const struct uo_histogram histogram = *(struct uo_histogram *)state;
+
+	while (count--)
+		uo_observe(histogram, values[count % NR_VALUES]);
+}
+
+static double our_histogram(const struct row *row)
+{
+	struct uo_heap *heap = bench_heap(0);
+	struct uo_histogram histogram = uo_histogram(heap, "h", NULL, bounds, NR_BOUNDS);
+	struct tally wanted = draw_values(row);
+	double time = race(row, observe, &histogram);
+	struct uo_metric metric;
+	uint64_t below = 0;
+
+	MUST(!uo_metric_read(heap, "h", NULL, &metric) && metric.value == wanted.sum);
+	for (int i = 0; i < NR_BOUNDS; i++)
+		MUST(metric.buckets[i] == (below += wanted.buckets[i]));
+	MUST(metric.count == row->count * row->procs);
+	return time;
+}
+
+static void observe_atomically(void *state, unsigned int id, uint64_t count)
+{
+	struct tally *tally = state;
+
+	while (count--) {
+		double value = values[count % NR_VALUES];
+
+		uo_fetch_add(&tally->buckets[bucket_of(value)], 1);
+		uo_fetch_add(&tally->sum, value);
+	}
+}
+
+static double atomic_histogram(const struct row *row)
+{
+	struct tally wanted = draw_values(row), *tally = bench_shared(sizeof(*tally));
+	double time = race(row, observe_atomically, tally);
+
+	MUST(!memcmp(tally, &wanted, sizeof(wanted)));
+	return time;
+}
+
+ROW(histogram_2, our_histogram, atomic_histogram, "shared atomics", 4, 1024 * NR_VALUES, 2,
+    .sweeps = true);
+ROW(histogram_crowd, our_histogram, atomic_histogram, "shared atomics", 1, 512 * NR_VALUES, CROWD);
+
+struct shares {
+	struct uo_heap *heap;
+	struct uo_gauge inherited;
+	bool inherits;
+};
+
+static void add_to_share(void *state, unsigned int id, uint64_t count)
+{
+	const struct shares *shares = state;
+	struct uo_gauge own = uo_shared_gauge(shares->heap, "g", NULL);
+	double level;
+
+	for (uint64_t i = 0; i < count; i++)
+		uo_gauge_add(shares->inherits ? shares->inherited : own, 1);
+	MUST(!uo_gauge_read(own, &level) && level >= count);
+}
+
+static double our_shares(const struct row *row)
+{
+	struct uo_heap *heap = bench_heap(0);
+	struct shares shares = { heap, uo_shared_gauge(heap, "g", NULL), row->size };
+
+	return race(row, add_to_share, &shares);
+}
+
+static void add_to_double(void *state, unsigned int id, uint64_t count)
+{
+	while (count--)
+		uo_fetch_add((double *)state, 1);
+}
+
+static double one_double(const struct row *row)
+{
+	double *level = bench_shared(sizeof(*level)), time = race(row, add_to_double, level);
+
+	MUST(*level == row->count * row->procs);
+	return time;
+}
+
+ROW(gauge_share_2, our_shares, one_double, "CAS on one double, which keeps the dead's adds", 0,
+    1000000, 2);
+ROW(gauge_share_inherited_2, our_shares, one_double, "the same; ours by the parent's handle", 0,
+    1000000, 2, .size = true);
+
+enum content {
+	LABELLED,
+	PLAIN,
+	GAUGES
+};
+
+static void make_series(struct uo_heap *heap, enum content content, unsigned int number)
+{
+	char name[32], path[32];
+
+	sprintf(name, content == GAUGES ? "load%u" : "requests%u_total", number % 100);
+	sprintf(path, "page/%u", number);
+	if (content == PLAIN)
+		MUST(!uo_counter_add(uo_counter(heap, path), number));
+	else if (content == GAUGES)
+		MUST(!uo_gauge_set(uo_gauge(heap, name, UO_LABELS("path", path)), number / 7.0));
+	else
+		MUST(!uo_counter_add(
+			uo_counter_with(heap, name, UO_LABELS("code", "200", "path", path)),
+			number));
+}
+
+struct scrape {
+	struct uo_heap *heap;
+	uint64_t *time;
+};
+
+/* In a new process, so the time includes faulting the heap in, as an exporter's scrape does. */
+static void scrape(void *state, unsigned int id, uint64_t count)
+{
+	const struct scrape *job = state;
+	uint64_t start = now(), samples = 0;
+	size_t size;
+	char *text;
+
+	if (!count)
+		return;
+	text = render_prometheus(job->heap, &size);
+	*job->time = now() - start;
+	for (char *line = text; *line; line = strchr(line, '\n') + 1)
+		samples += *line != '#';
+	MUST(samples == count);
+	free(text);
+}
+
+static double scraping(const struct row *row)
+{
+	struct scrape job = { bench_heap(0), bench_shared(sizeof(*job.time)) };
+
+	for (unsigned int i = 0; i < row->count; i++)
+		make_series(job.heap, row->size, i);
+	race(row, scrape, &job);
+	return (double)*job.time / row->count;
+}
+
+#define BUDGET "no peer: the budget of 100 ms for 100,000 series"
+
+static double budget(const struct row *row)
+{
+	return 100e6 / 100000;
+}
+
+static double scraping_a_tenth(const struct row *row)
+{
+	struct row tenth = *row;
+
+	tenth.count /= 10;
+	return scraping(&tenth);
+}
+
+ROW(scrape_100k, scraping, budget, BUDGET, 1, 100000, .size = LABELLED);
+ROW(scrape_100k_plain, scraping, budget, BUDGET, 1, 100000, .size = PLAIN);
+ROW(scrape_100k_gauges, scraping, budget, BUDGET, 1, 100000, .size = GAUGES);
+ROW(scrape_scale_100k, scraping, scraping_a_tenth, "10,000 series, per series", 0.5, 100000);
+ROW(scrape_scale_1m, scraping, scraping_a_tenth, "100,000 series, per series", 0.5, 1000000);
