@@ -3,11 +3,7 @@
 #ifndef UO_TEST_HALT_H
 #define UO_TEST_HALT_H
 
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-
-#include "util.h"
+#include "probe.h"
 
 /* Has the child stopped or ended? It is left to be reaped. */
 static inline bool has_halted(pid_t pid)
@@ -29,10 +25,5 @@ static inline bool resume(pid_t pid)
 		MUST(!status || status == KILLED);
 	return status;
 }
-
-/* A child that joins @heap and runs the statements, in which a system call would kill it. */
-#define SPAWN_WITHOUT_SYSTEM_CALLS(heap, ...)                                                  \
-	SPAWN(MUST(uo_self(heap) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT)); __VA_ARGS__; \
-	      syscall(SYS_exit, 0))
 
 #endif

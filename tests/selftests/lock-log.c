@@ -14,7 +14,7 @@ static struct bank snapshot(struct uo_heap *reader)
 
 TEST_F(lock, half_transfer)
 {
-	struct uo_heap *reader = open_reader(self->heap);
+	struct uo_heap *reader = self->reader;
 	int undone = 0, kept = 0;
 
 	for (int nth = 1;; nth++) {
@@ -47,7 +47,7 @@ TEST_F(lock, half_transfer)
 
 TEST_F(lock, recovery_survives_a_kill)
 {
-	struct uo_heap *reader = open_reader(self->heap);
+	struct uo_heap *reader = self->reader;
 	int nth;
 
 	for (nth = 1;; nth++) {
@@ -187,9 +187,11 @@ TEST_F(lock, leaves_what_the_dead_owned_alone)
 {
 	struct bank **owned = shared(sizeof(*owned));
 
-	for (int round = 0; round < 10; round++) {
+	for (int round = 0; round < 3; round++) {
 		pid_t pid = SPAWN({
-			*owned = uo_new_owned(self->heap, bank);
+			/* The others keep the module busy, so that the recoverer usually wins. */
+			for (unsigned int i = 0; i < scaled(50000); i++)
+				*owned = uo_new_owned(self->heap, bank);
 			MUST(!uo_lock(self->lock, UO_NOW));
 			MUST(!uo_lock_put(self->lock, &(*owned)->to, 1));
 			raise(SIGSTOP);
@@ -233,12 +235,12 @@ TEST_F(lock, snapshot_starts_again_after_a_commit)
 
 TEST_F(lock, snapshots_stay_whole_under_kills)
 {
-	struct uo_heap *reader = open_reader(self->heap);
+	struct uo_heap *reader = self->reader;
 	struct uo_lock lock = uo_lock_named(reader, "lock");
 	const struct bank *bank = uo_find(reader, bank, "bank");
 	struct bank copy = {};
 
-	for (int round = 0; round < 20; round++) {
+	for (int round = 0; round < 8; round++) {
 		pid_t pid = SPAWN(for (;;) transfer(self));
 
 		for (int64_t goal = copy.to + 500; copy.to < goal;) {

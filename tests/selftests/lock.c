@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The lock: exclusion, waiting, and its refusals. lock-log.c has rollback and snapshots. */
-#include <pthread.h>
-
 #include "lock.h"
 
 TEST_F(lock, is_found_by_name)
 {
 	struct uo_lock other = uo_lock_sized(self->heap, "other", 5);
-	struct uo_heap *reader = open_reader(self->heap);
+	struct uo_heap *reader = self->reader;
 
 	EXPECT_EQ(self->lock.ref, uo_lock_named(self->heap, "lock").ref);
 	EXPECT_EQ(self->lock.ref, uo_lock_named(reader, "lock").ref);
@@ -15,7 +13,7 @@ TEST_F(lock, is_found_by_name)
 	EXPECT_EQ(8, stat_lock(other).max_stores);
 	EXPECT_EQ(8, stat_lock(uo_lock_named(self->heap, "other")).max_stores);
 	EXPECT_EQ(UO_LOCK_MAX_STORES,
-		  stat_lock(uo_lock_sized(self->heap, "big", UO_LOCK_MAX_STORES)).max_stores);
+		  stat_lock(uo_lock_sized(new_heap(0), "big", UO_LOCK_MAX_STORES)).max_stores);
 
 	EXPECT_TRUE(!uo_lock_named(reader, "missing").ref && errno == ENOENT);
 	EXPECT_TRUE(!uo_lock_named(self->heap, "bank").ref && errno == EPROTOTYPE);
@@ -89,10 +87,6 @@ TEST_F(lock, belongs_to_one_thread)
 	EXPECT_EQ(0, stat_lock(self->lock).holder);
 }
 
-static void ignore(int signal)
-{
-}
-
 TEST_F(lock, deadline_and_signal_end_a_wait)
 {
 	uint64_t start = now();
@@ -111,7 +105,7 @@ TEST_F(lock, deadline_and_signal_end_a_wait)
 			  MUST(uo_lock(self->lock, deadline) == -ETIMEDOUT && uo_expired(deadline));
 		  })));
 
-	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore }, NULL);
+	catch_signal(SIGUSR1, 0);
 	waiter = SPAWN(MUST(uo_lock(self->lock, UO_FOREVER) == -EINTR));
 	EVENTUALLY(!kill(waiter, SIGUSR1) && has_halted(waiter));
 	EXPECT_EQ(0, reap(waiter));
@@ -119,7 +113,7 @@ TEST_F(lock, deadline_and_signal_end_a_wait)
 
 TEST_F(lock, uncontended_makes_no_system_call)
 {
-	EXPECT_EQ(0, reap(SPAWN_WITHOUT_SYSTEM_CALLS(self->heap, transfer(self))));
+	IN_CHILD(uo_self(self->heap), forbid_system_calls(), transfer(self));
 	EXPECT_EQ(1, self->bank->to);
 }
 
@@ -229,30 +223,39 @@ TEST_F(lock, dead_waker)
 /* The first of two waiters meets @signal at its @nth step. False if it has fewer steps. */
 static bool interrupt_waiter(FIXTURE_DATA(lock) * self, int nth, int signal)
 {
-	pid_t first, second;
+	pthread_t second;
+	pid_t first;
 	bool halted;
 
 	MUST(uo_lock(self->lock, UO_FOREVER) >= 0);
 	first = SPAWN(inject("lock.", nth, signal), transfer(self));
 	EVENTUALLY(stat_lock(self->lock).waiters == 1 || has_halted(first));
-	second = SPAWN(transfer(self));
+	MUST(!pthread_create(&second, NULL, transfer_once, self));
 	EVENTUALLY(stat_lock(self->lock).waiters == 2U - has_halted(first));
 	MUST(!uo_unlock(self->lock));
 
 	halted = resume(first);
-	MUST(!reap(second));
+	MUST(!pthread_join(second, NULL));
 	return halted;
 }
 
-TEST_F(lock, waiter_killed_or_stopped_at_each_step)
+static int count_steps(FIXTURE_DATA(lock) * self, int signal)
 {
-	int nth = 1;
+	int steps = 0;
 
-	while (interrupt_waiter(self, nth, SIGKILL)) {
-		interrupt_waiter(self, nth++, SIGSTOP);
-		ASSERT_TRUE(is_whole(self->bank));
-	}
-	EXPECT_GT(nth, 12);
+	while (interrupt_waiter(self, steps + 1, signal))
+		steps++;
+	return steps;
+}
+
+TEST_F(lock, waiter_killed_at_each_step)
+{
+	EXPECT_GE(count_steps(self, SIGKILL), 16);
+}
+
+TEST_F(lock, waiter_stopped_at_each_step)
+{
+	EXPECT_GE(count_steps(self, SIGSTOP), 16);
 }
 
 TEST_F(lock, stopped_waiter_strands_nobody)

@@ -4,11 +4,8 @@
 #define UO_TEST_LOCK_H
 
 #include <kselftest_harness.h>
-#include <sched.h>
 
 #include "halt.h"
-
-#define HEAP "test-lock"
 
 struct bank {
 	int64_t from;
@@ -23,16 +20,14 @@ UO_LAYOUT(bank, UO_FIELD(from), UO_FIELD(to), UO_FIELD(last), UO_FIELD(rate), UO
 
 FIXTURE(lock)
 {
-	struct uo_heap *heap;
+	struct uo_heap *heap, *reader;
 	struct uo_lock lock;
 	struct bank *bank;
 };
 
-/* The last test's children may not have let go of their heap yet, so each has its own name. */
 FIXTURE_SETUP(lock)
 {
-	self->heap = uo_open(text(HEAP "-%d", getpid()), UO_CREATE | UO_EXCL);
-	MUST(self->heap);
+	self->heap = new_heap_and_reader(&self->reader);
 	self->lock = uo_lock_named(self->heap, "lock");
 	self->bank = uo_find_or_new(self->heap, bank, "bank");
 	MUST(self->lock.ref && self->bank);
@@ -40,15 +35,8 @@ FIXTURE_SETUP(lock)
 
 FIXTURE_TEARDOWN(lock)
 {
+	uo_close(self->reader);
 	uo_close(self->heap);
-}
-
-static inline struct uo_heap *open_reader(struct uo_heap *heap)
-{
-	struct uo_heap *reader = uo_open(stat_of(heap).name, UO_RDONLY);
-
-	MUST(reader);
-	return reader;
 }
 
 static inline struct uo_lock_info stat_lock(struct uo_lock lock)

@@ -1,26 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <kselftest_harness.h>
-#include <pthread.h>
-#include <sched.h>
 
 #include "halt.h"
 
 FIXTURE(semaphore)
 {
-	struct uo_heap *heap;
+	struct uo_heap *heap, *reader;
 	struct uo_semaphore pool;
 };
 
 FIXTURE_SETUP(semaphore)
 {
-	self->heap = uo_open(text("test-semaphore-%d", getpid()), UO_CREATE | UO_EXCL);
-	MUST(self->heap);
+	self->heap = new_heap_and_reader(&self->reader);
 	self->pool = uo_semaphore_named(self->heap, "pool", 1);
 	MUST(self->pool.ref);
 }
 
 FIXTURE_TEARDOWN(semaphore)
 {
+	uo_close(self->reader);
 	uo_close(self->heap);
 }
 
@@ -53,7 +51,7 @@ static pid_t keep(struct uo_semaphore pool)
 
 TEST_F(semaphore, is_found_by_name)
 {
-	struct uo_heap *reader = uo_open(stat_of(self->heap).name, UO_RDONLY);
+	struct uo_heap *reader = self->reader;
 	struct uo_semaphore seen = uo_semaphore_named(reader, "pool", 0);
 	int permit = take(self->pool);
 
@@ -105,7 +103,7 @@ TEST_F(semaphore, grants_the_largest_limit_and_no_more)
 
 TEST_F(semaphore, uncontended_makes_no_system_call)
 {
-	EXPECT_EQ(0, reap(SPAWN_WITHOUT_SYSTEM_CALLS(self->heap, use(self->pool))));
+	IN_CHILD(uo_self(self->heap), forbid_system_calls(), use(self->pool));
 }
 
 TEST_F(semaphore, dead_share)
