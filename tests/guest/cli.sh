@@ -272,7 +272,7 @@ test_completion()
 	prints "commands complete" "ls,lock,load" cli-complete 'unsafeobj l'
 	prints "options" "--mode,--max-size" cli-complete 'unsafeobj create --m'
 	prints "heaps" cli cli-complete 'unsafeobj wait --timeout 5 cl'
-	prints "names, after a colon too" '$(touch ran) x' cli-complete 'unsafeobj get cli h:'
+	prints "names, quoted, after a colon too" '\$\(touch\ ran\)\ x' cli-complete 'unsafeobj get cli h:'
 	check "which are not run" [ ! -e ran ]
 	prints "fields" "i8,i64" cli-complete 'unsafeobj set cli all i'
 }

@@ -261,10 +261,11 @@ static void add_to(const struct place *place, const char *text)
 static enum status run_add(const struct args *args)
 {
 	struct uo_heap *heap = open_heap(args->operands[0], 0);
+	const char *name = args->operands[1];
 	struct place place;
 
-	if (!field_operand(args) && !uo_is_live(heap, lookup_object(heap, args->operands[1])))
-		make_counter(heap, args->operands[1], last_operand(args));
+	if (!field_operand(args) && !uo_lookup(heap, name) && !uo_is_live(heap, spelled_ref(name)))
+		make_counter(heap, name, last_operand(args));
 	if (change_gauge(args, heap, uo_gauge_add))
 		return STATUS_OK;
 	place = place_to_change(args, heap);

@@ -142,13 +142,12 @@ void free_names(struct binding *names, size_t count);
 /* The first of an object's names as they were at the first call, or null. For one heap only. */
 const char *name_of(const struct uo_heap *heap, uo_ref ref);
 
-/*
- * The object called @name; else the statics of the layout @name; else the ref that @name spells,
- * live or not. If there is none, lookup_object() returns UO_NULL.
- */
-uo_ref lookup_object(const struct uo_heap *heap, const char *name);
-uo_ref find_object(const struct uo_heap *heap, const char *name);
+/* These may return UO_NULL. A ref is spelled as by format_value(), and need not be live. */
 uo_ref statics_of(const struct uo_heap *heap, const char *layout);
+uo_ref spelled_ref(const char *text);
+
+/* The object called @name; else the statics of the layout @name; else the ref that it spells. */
+uo_ref find_object(const struct uo_heap *heap, const char *name);
 
 /* The name of the object's layout, or null if the object has gone. */
 const char *layout_name(const struct uo_heap *heap, uo_ref ref);

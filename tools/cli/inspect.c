@@ -109,7 +109,7 @@ static void list_float(struct list *list, double value)
 static void show_metric(yajl_gen json, const struct uo_metric *metric)
 {
 	bool histogram = metric->type == UO_METRIC_HISTOGRAM;
-	struct list list = LIST(json, "metric", histogram ? ">sum" : ">value");
+	struct list list = list_begin(json, "metric", true, COLUMNS(histogram ? ">sum" : ">value"));
 	struct list buckets;
 
 	list_float(&list, metric->value);

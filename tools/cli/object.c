@@ -73,23 +73,20 @@ uo_ref statics_of(const struct uo_heap *heap, const char *layout)
 	return ref;
 }
 
-uo_ref lookup_object(const struct uo_heap *heap, const char *name)
+uo_ref spelled_ref(const char *text)
 {
-	uo_ref ref = uo_lookup(heap, name);
 	uint64_t number;
 
-	if (!ref && errno != ENOENT)
-		must(-errno);
-	ref = ref ?: statics_of(heap, name);
-	if (!ref && !strncmp(name, "0x", 2) && !parse_value(UO_U64, name, &number))
-		return number;
-	return ref;
+	return strncmp(text, "0x", 2) || parse_value(UO_U64, text, &number) ? UO_NULL : number;
 }
 
 uo_ref find_object(const struct uo_heap *heap, const char *name)
 {
-	uo_ref ref = lookup_object(heap, name);
+	uo_ref ref = uo_lookup(heap, name);
 
+	if (!ref && errno != ENOENT)
+		must(-errno);
+	ref = ref ?: statics_of(heap, name) ?: spelled_ref(name);
 	if (!ref)
 		die("no object is named '%s'", name);
 	return ref;

@@ -73,10 +73,11 @@ struct place find_place(struct uo_heap *heap, const char *name, const char *spec
 	char *field_name = must_have(strdup(spec ?: "")), *digits = cut_brackets(field_name);
 	uo_ref ref = find_object(heap, name);
 	struct uo_field field;
+	uint32_t layout = must(uo_layout_of(heap, ref));
 	struct place place;
 
 	if (spec && (*field_name || !digits))
-		field = find_field(heap, must(uo_layout_of(heap, ref)), field_name);
+		field = find_field(heap, layout, field_name);
 	else
 		field = only_field(heap, ref, name);
 	if (field.flags & UO_FIELD_STATIC)

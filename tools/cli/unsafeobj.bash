@@ -24,7 +24,6 @@ _unsafeobj_candidates()
 	LAYOUT) "$program" show -- "$2" | _unsafeobj_section Layouts: | tail -n +2 ;;
 	FIELD) "$program" show -- "$2" "$3" | _unsafeobj_section Fields: | tail -n +2 ;;
 	GROUP) compgen -g ;;
-	FILE) compgen -f -- "$current" ;;
 	COMMAND...) compgen -c -- "$current" ;;
 	option) _unsafeobj_section Options: <<<"$help" ;;
 	subcommand) "$program" --help | _unsafeobj_section Commands: && printf '%s\n' --help --version ;;
@@ -57,17 +56,20 @@ _unsafeobj_classify()
 	[[ ! $kind && ${usage[*]} == *COMMAND... ]] && kind=FILE
 }
 
+# shellcheck disable=SC2162 # read is to take backslashes as the shell does
 _unsafeobj()
 {
-	local program=$1 words current help kind='' operands=() candidate
+	local program=${1/#\~\//$HOME/} words current replaced help kind='' operands=() candidate
 
-	# COMP_WORDS is cut at colons and equals signs, which names may have. The dot marks the cursor.
-	# shellcheck disable=SC2162 # backslashes are to be taken as the shell takes them
+	# COMP_WORDS is cut at colons and equals signs, which names may have. The dot is the cursor.
 	read -a words <<<"${COMP_LINE:0:COMP_POINT}."
+	current=${words[-1]%.}
 	words=("${words[@]#[\'\"]}")
 	words=("${words[@]%[\'\"]}")
-	current=${words[-1]%.}
-	program=${program/#\~\//$HOME/}
+	# Readline replaces only this end of the word.
+	IFS= read replaced <<<"$2"
+	COMPREPLY=()
+	[[ $current == *"$replaced" ]] || return 0
 
 	if [[ ${#words[@]} -eq 2 ]]; then
 		kind=subcommand
@@ -75,16 +77,17 @@ _unsafeobj()
 		help=$("$program" help "${words[1]}" 2>/dev/null) || return 0
 		_unsafeobj_classify "${words[@]:2:${#words[@]}-3}"
 	fi
+	[[ $kind == FILE ]] && compopt -o default && return 0
 
-	# Readline quotes what it inserts, and replaces only $2: the end of the current word.
-	COMPREPLY=()
-	local kept=$((${#current} > ${#2} ? ${#current} - ${#2} : 0))
 	while IFS= read -r candidate; do
 		[[ ${candidate//\\\\/} == *\\x* ]] && continue
 		candidate=${candidate//\\\\/\\}
-		[[ $candidate == "$current"* ]] && COMPREPLY+=("${candidate:kept}")
+		[[ $candidate == "$current"* ]] || continue
+		# Readline's own quoting would leave a $ bare.
+		printf -v candidate %q "${candidate:${#current}-${#replaced}}"
+		COMPREPLY+=("${candidate#\'\'}")
 	done < <(_unsafeobj_candidates "$kind" "${operands[0]-}" "${operands[1]-}" 2>/dev/null)
 	return 0
 }
 
-complete -o filenames -F _unsafeobj unsafeobj
+complete -F _unsafeobj unsafeobj
