@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Streams of messages, and round trips, through a bounded queue. */
+#include <ck_ring.h>
+#include <string.h>
+
+#include "queue.h"
+
+uint64_t queue_buffer[LARGEST / 8] __attribute__((aligned(64)));
+static struct uo_heap *heap;
+
+double run_link(const struct row *row, work_fn *work, void *lane0, void *lane1)
+{
+	struct link link = {
+		row, { lane0, lane1 }, bench_shared(sizeof(uint64_t)), strstr(row->name, "_trip")
+	};
+	double nanoseconds = race(row, work, &link);
+
+	MUST(!*link.balance);
+	return nanoseconds;
+}
+
+INLINE void send_copy(struct link *link, int lane, uint64_t number)
+{
+	produce(queue_buffer, link->row->size, number);
+	MUST(!uo_queue_send(link->lanes[lane], queue_buffer, link->row->size, UO_FOREVER));
+}
+
+INLINE uint64_t receive_copy(struct link *link, int lane)
+{
+	int size = uo_queue_receive(link->lanes[lane], queue_buffer, LARGEST, UO_FOREVER);
+
+	MUST(size == (int)link->row->size);
+	return consume(queue_buffer, size);
+}
+
+static void exchange_copies(void *link, unsigned int id, uint64_t count)
+{
+	MUST(uo_self(heap));
+	exchange(link, id, count, send_copy, receive_copy);
+}
+
+/* As a user of iceoryx would, it fills a buffer from a pool, and the receiver reads it in place. */
+static uo_ref pool[32];
+
+INLINE void send_ref(struct link *link, int lane, uint64_t number)
+{
+	uo_ref ref = pool[number % (sizeof(pool) / sizeof(pool[0]))];
+
+	produce(uo_elements(heap, ref, UO_U8, NULL), link->row->size, number);
+	MUST(!uo_queue_send_ref(link->lanes[lane], ref, UO_FOREVER));
+}
+
+INLINE uint64_t receive_ref(struct link *link, int lane)
+{
+	uo_ref ref;
+
+	MUST(!uo_queue_receive_ref(link->lanes[lane], &ref, UO_FOREVER));
+	return consume(uo_elements(heap, ref, UO_U8, NULL), link->row->size);
+}
+
+static void exchange_refs(void *link, unsigned int id, uint64_t count)
+{
+	MUST(uo_self(heap));
+	exchange(link, id, count, send_ref, receive_ref);
+}
+
+static double run_ours(const struct row *row, work_fn *work, struct uo_queue *out,
+		       struct uo_queue *back)
+{
+	double nanoseconds;
+
+	MUST(out);
+	nanoseconds = run_link(row, work, out, back);
+	uo_queue_close(out);
+	uo_queue_close(back);
+	return nanoseconds;
+}
+
+static double copies(const struct row *row)
+{
+	heap = bench_heap(0);
+	return run_ours(row, exchange_copies,
+			uo_queue_open(heap, "out", capacity_for(row), row->size),
+			uo_queue_open(heap, "back", capacity_for(row), row->size));
+}
+
+/* The pool outnumbers the queue and the one that each side has, so a buffer in use is left alone. */
+static double refs(const struct row *row)
+{
+	heap = bench_heap(0);
+	MUST(capacity_for(row) + 2 <= sizeof(pool) / sizeof(pool[0]));
+	for (size_t i = 0; i < sizeof(pool) / sizeof(pool[0]); i++)
+		MUST((pool[i] = uo_new_array(heap, UO_U8, row->size)));
+	return run_ours(row, exchange_refs, uo_queue_open_refs(heap, "out", capacity_for(row)),
+			NULL);
+}
+
+struct line {
+	uint64_t words[8];
+};
+CK_RING_PROTOTYPE(line, line)
+
+struct ring {
+	struct ck_ring ring;
+	struct line slots[] __attribute__((aligned(128)));
+};
+
+INLINE void send_ck(struct link *link, int lane, uint64_t number)
+{
+	struct ring *ring = link->lanes[lane];
+	struct line line = { { number } };
+
+	while (!ck_ring_enqueue_mpmc_line(&ring->ring, ring->slots, &line))
+		ck_pr_stall();
+}
+
+INLINE uint64_t receive_ck(struct link *link, int lane)
+{
+	struct ring *ring = link->lanes[lane];
+	struct line line;
+
+	while (!ck_ring_dequeue_mpmc_line(&ring->ring, ring->slots, &line))
+		ck_pr_stall();
+	return line.words[0];
+}
+
+static void exchange_ck(void *link, unsigned int id, uint64_t count)
+{
+	exchange(link, id, count, send_ck, receive_ck);
+}
+
+static double ck(const struct row *row)
+{
+	struct ring *ring = bench_shared(sizeof(*ring) + capacity_for(row) * sizeof(struct line));
+
+	ck_ring_init(&ring->ring, capacity_for(row));
+	return run_link(row, exchange_ck, ring, NULL);
+}
+
+#define BOOST "Boost message_queue"
+
+ROW(queue_boost, copies, boost_queue, BOOST ", 64 B", 3, 300000, 2, 2, 64);
+ROW(queue_ck, copies, ck, "ck_ring MPMC, polling, 64 B", 2, 500000, 2, 2, 64);
+ROW(queue_8, copies, boost_queue, BOOST ", 8 B", 1, 200000, 2, 2, 8);
+ROW(queue_1k, copies, boost_queue, BOOST ", 1 KiB", 1, 100000, 2, 2, 1024);
+ROW(queue_8k, copies, boost_queue, BOOST ", 8 KiB", 1, 30000, 2, 2, 8192);
+ROW(queue_64k, copies, boost_queue, BOOST ", 64 KiB", 1, 5000, 2, 2, LARGEST);
+ROW(queue_1cpu, copies, boost_queue, BOOST ", both on one CPU", 1, 200000, 2, 1, 64);
+ROW(queue_crowd, copies, boost_queue, BOOST ", 4 processes a CPU", 1, 50000, CROWD, 0, 64);
+ROW(queue_trip_1cpu, copies, boost_queue, BOOST ", round trip on one CPU", 1, 20000, 2, 1, 64);
+ROW(queue_iceoryx, copies, iceoryx_queue, "iceoryx, polling, 64 B", 2, 100000, 2, 2, 64);
+ROW(queue_iceoryx_trip, copies, iceoryx_queue, "the same, round trip", 2, 30000, 2, 2, 64);
+ROW(queue_iceoryx_64k, copies, iceoryx_queue, "iceoryx in place, 64 KiB; ours copied", 0, 10000, 2,
+    2, LARGEST);
+ROW(queue_iceoryx_refs, refs, iceoryx_queue, "the same; ours by ref", 0, 10000, 2, 2, LARGEST);
