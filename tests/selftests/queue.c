@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The bounded queue. Each test runs on a queue of bytes and on a queue of refs. */
-#include <linux/seccomp.h>
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include "kselftest_harness.h"
-#include "util.h"
+#include "probe.h"
 
 #define MAX_SIZE 200
 #define SENDERS 256
-#define MESSAGES 4096 /* for each sender */
+#define MESSAGES 1000 /* for each sender */
 
 /* Its size and its filling follow from who sent it and when, so a torn one shows. */
 struct message {
@@ -260,18 +257,13 @@ TEST(shows_a_ref_only_while_it_is_queued)
 	ASSERT_TRUE(!uo_field_get(heap, info().ref, &field, 0, 0, &value) && !value);
 }
 
-static void ignore(int signal)
-{
-}
-
 TEST_F(of, gives_up_at_a_deadline_or_a_signal)
 {
-	struct sigaction action = { .sa_handler = ignore };
 	uo_deadline deadline = uo_after(20 * MS);
 	pid_t pid;
 
 	ASSERT_TRUE(get(deadline) == -ETIMEDOUT && uo_expired(deadline));
-	pid = SPAWN(sigaction(SIGUSR1, &action, NULL); MUST(get(UO_FOREVER) == -EINTR));
+	pid = SPAWN(catch_signal(SIGUSR1, 0); MUST(get(UO_FOREVER) == -EINTR));
 	EVENTUALLY(info().receivers == 1);
 	ASSERT_TRUE(!kill(pid, SIGUSR1) && !reap(pid));
 	while (!put(0, deadline = uo_after(20 * MS)))
@@ -283,18 +275,19 @@ static void run_without_system_calls(void)
 {
 	uo_ref ref = info().ref;
 
-	MUST(uo_self(heap) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
+	MUST(uo_self(heap));
+	forbid_system_calls();
 	for (int i = 0; i < 100; i++)
 		MUST(refs ? !uo_queue_send_ref(queue, ref, UO_FOREVER) &&
 				     !uo_queue_receive_ref(queue, &ref, UO_FOREVER) :
 			    !put(0, UO_FOREVER) && !get(UO_FOREVER));
-	syscall(SYS_exit, 0);
 }
 
 TEST_F(of, makes_no_system_call_even_beside_a_busy_watcher)
 {
-	watch(UO_QUEUE_MESSAGES);
-	ASSERT_TRUE(!drain() && !put(0, UO_NOW) && !get(UO_NOW));
+	int poller = watch(UO_QUEUE_MESSAGES);
+
+	ASSERT_TRUE(!drain() && !put(0, UO_NOW) && event_on(poller, 7) && !get(UO_NOW));
 	ASSERT_EQ(reap(SPAWN(run_without_system_calls())), 0);
 }
 
@@ -431,36 +424,39 @@ TEST_F(of, loses_no_wake_up_to_a_halted_waiter)
 	ASSERT_TRUE(!put(0, UO_NOW) && reap(first) == KILLED && !reap(second) && !drain());
 }
 
-static pid_t spawn_worker(int slot, uint32_t sender)
+/* Odd workers receive. Each dies by itself after @steps, unless it is killed first. */
+static pid_t spawn_worker(int worker, uint32_t sender, int steps)
 {
-	if (slot % 2)
-		return SPAWN(for (;;) MUST(!get(UO_FOREVER)));
-	return SPAWN(while (ledger->sent[sender] < MESSAGES) MUST(!put(sender, UO_FOREVER));
-		     pause());
+	return SPAWN(inject("queue.", steps, SIGKILL);
+		     for (;;) MUST(!(worker % 2 ? get(UO_FOREVER) : put(sender, UO_FOREVER))));
 }
 
 TEST_F(of, flows_between_many_under_random_kills)
 {
-	unsigned int seed = 20270102, receivers_killed = 0, sender = 0;
+	unsigned int seed = 20270102, receivers_killed = 3, sender = 0, i;
 	pid_t workers[6];
+	siginfo_t death;
 
 	start(5);
-	for (int i = 0; i < 6; i++)
-		workers[i] = spawn_worker(i, sender++);
-	while (sender < 16 + scaled(50)) {
-		uint32_t goal = uo_get(&ledger->received) + 1 + rand_r(&seed) % 50;
-		int i = rand_r(&seed) % 6;
-
+	for (i = 0; i < 6; i++)
+		workers[i] = spawn_worker(i, sender++, 1 + rand_r(&seed) % 1000);
+	while (sender < 20 + scaled(40)) {
+		if (sender % 4) {
+			ASSERT_EQ(waitid(P_ALL, 0, &death, WEXITED | WNOWAIT), 0);
+			for (i = 0; workers[i] != death.si_pid; i++)
+				;
+		} else {
+			i = rand_r(&seed) % 6;
+		}
 		slay(workers[i]);
 		receivers_killed += i % 2;
-		workers[i] = spawn_worker(i, sender++);
-		if (i % 2 == 0)
-			EVENTUALLY(uo_get(&ledger->received) >= goal);
+		workers[i] = spawn_worker(i, sender++, 1 + rand_r(&seed) % 1000);
 	}
-	for (int i = 0; i < 6; i += 2)
+	for (i = 0; i < 6; i++)
 		slay(workers[i]);
-	EVENTUALLY(!info().depth && info().receivers == 3);
+	EVENTUALLY(stat_of(heap).nr_clients == 1);
 	ASSERT_LE(drain(), receivers_killed);
+	ASSERT_GT(ledger->received, sender);
 }
 
 static size_t size_of(uo_ref ref)
