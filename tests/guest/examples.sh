@@ -24,4 +24,9 @@ check "the stack stays whole" succeeded_with '^after [1-9][0-9]* moves and 4 kil
 run example-jobs
 check "a job queue outlives a worker" succeeded_with '^999 jobs done, and 1 lost with its worker$'
 
+run example-accounts
+check "the sum of accounts holds under kills" succeeded_with 'the sum held$'
+run example-prefork
+check "metrics stay exact under churn" succeeded_with 'requests counted, none left in flight$'
+
 finish

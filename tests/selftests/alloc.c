@@ -58,13 +58,13 @@ static void must_be_stale(struct uo_heap *heap, const uo_ref *refs, size_t count
 }
 
 /* Runs the statements in a child, and waits until its leases are back. */
-#define AS_PASSING_CLIENT(heap, ...)                            \
-	do {                                                    \
-		uint32_t deaths_ = uo_deaths(heap);             \
-                                                                \
-		MUST(!reap(SPAWN(uo_self(heap); __VA_ARGS__))); \
-		EVENTUALLY(uo_deaths(heap) != deaths_);         \
-		settle(heap);                                   \
+#define AS_PASSING_CLIENT(heap, ...)                    \
+	do {                                            \
+		uint32_t deaths_ = uo_deaths(heap);     \
+                                                        \
+		IN_CHILD(uo_self(heap); __VA_ARGS__);   \
+		EVENTUALLY(uo_deaths(heap) != deaths_); \
+		settle(heap);                           \
 	} while (0)
 
 TEST_F(alloc, refs_and_pointers_convert)
@@ -151,24 +151,23 @@ TEST_F(alloc, what_another_process_frees_is_reused)
 	for (int round = 0; round < 6; round++) {
 		fill(self->heap, self->refs, MANY);
 		granted = granted ?: stat_of(self->heap).granted;
-		ASSERT_EQ(0, reap(SPAWN(drain(self->heap, self->refs, MANY))));
+		IN_CHILD(drain(self->heap, self->refs, MANY));
 	}
 	ASSERT_GE(granted + UO_CHUNK_SIZE, stat_of(self->heap).granted);
 }
 
 TEST_F(alloc, the_steady_state_makes_no_system_call)
 {
-	ASSERT_EQ(0, reap(SPAWN({
-			  for (unsigned int round = 0; round < scaled(1000); round++) {
-				  if (round == 50)
-					  forbid_system_calls();
-				  fill(self->heap, self->refs, 100);
-				  self->refs[100] = uo_new_array(self->heap, UO_U8, 100);
-				  self->refs[101] =
-					  uo_ref_of(self->heap, uo_new_owned(self->heap, item));
-				  drain(self->heap, self->refs, 102);
-			  }
-		  })));
+	IN_CHILD({
+		for (unsigned int round = 0; round < scaled(1000); round++) {
+			if (round == 50)
+				forbid_system_calls();
+			fill(self->heap, self->refs, 100);
+			self->refs[100] = uo_new_array(self->heap, UO_U8, 100);
+			self->refs[101] = uo_ref_of(self->heap, uo_new_owned(self->heap, item));
+			drain(self->heap, self->refs, 102);
+		}
+	});
 }
 
 static void *allocate_one(void *heap)
@@ -242,7 +241,7 @@ TEST_F(alloc, threads_allocate_while_another_trims_and_forks)
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
 		do {
 			ASSERT_LE(0, uo_trim(self->heap));
-			ASSERT_EQ(0, reap(SPAWN(MUST(!uo_free(self->heap, new_item(self->heap))))));
+			IN_CHILD(MUST(!uo_free(self->heap, new_item(self->heap))));
 		} while (pthread_tryjoin_np(threads[i], NULL));
 	}
 	ASSERT_EQ(0, count_objects(self->heap));

@@ -4,7 +4,8 @@
 SELFTEST_HELPERS := util probe
 SELFTEST_OBJ := $(O)/obj/tests/selftests
 SELFTESTS := $(filter-out $(SELFTEST_HELPERS),$(basename $(notdir $(wildcard tests/selftests/*.c))))
-SELFTEST_CFLAGS = -isystem $(O)/selftests -I$(SELFTEST_OBJ) -DUO_INJECT -Wno-unused-parameter
+SELFTEST_CFLAGS = -isystem $(O)/selftests -I$(SELFTEST_OBJ) -DUO_INJECT -Wno-unused-parameter \
+	-Wno-missing-field-initializers
 
 ifdef CROSS_COMPILE
 SELFTESTS := $(filter-out symbols,$(SELFTESTS))

@@ -200,7 +200,7 @@ TEST(new_objects_get_the_newest_version_whoever_makes_them)
 	struct v3 *object;
 
 	ASSERT_NE(UO_NULL, NEW(heap, v1));
-	ASSERT_EQ(0, reap(SPAWN(MUST(uo_layout_id(heap, v3) > 0))));
+	IN_CHILD(MUST(uo_layout_id(heap, v3) > 0));
 	object = uo_deref(heap, v3, NEW(heap, v1));
 	ASSERT_NE(NULL, object);
 	ASSERT_EQ(0, object->bulk[999]);

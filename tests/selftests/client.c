@@ -65,7 +65,7 @@ static void must_die(struct uo_heap *heap, const struct legacy *legacy)
 
 TEST_F(client, dies_on_exit)
 {
-	ASSERT_EQ(0, reap(SPAWN(live(self->heap, self->legacy))));
+	IN_CHILD(live(self->heap, self->legacy));
 	must_die(self->heap, self->legacy);
 }
 
@@ -129,13 +129,13 @@ TEST_F(client, a_forked_child_shares_no_lease_with_its_parent)
 	struct uo_heap *heap = self->heap;
 
 	live(heap, self->legacy);
-	ASSERT_EQ(0, reap(SPAWN({
-			  uo_ref mine = uo_ref_of(heap, uo_new(heap, thing));
+	IN_CHILD({
+		uo_ref mine = uo_ref_of(heap, uo_new(heap, thing));
 
-			  MUST(mine && uo_self(heap) != self->legacy->token);
-			  MUST(uo_ref_chunk(mine) != uo_ref_chunk(self->legacy->unowned));
-			  uo_close(heap);
-		  })));
+		MUST(mine && uo_self(heap) != self->legacy->token);
+		MUST(uo_ref_chunk(mine) != uo_ref_chunk(self->legacy->unowned));
+		uo_close(heap);
+	});
 	settle(heap);
 	must_be_alive(heap, self->legacy);
 }
@@ -196,7 +196,7 @@ TEST_F(client, joining_takes_an_anchor_of_this_heap)
 	REFUSED_IOCTL(heap, ESRCH, fd, UO_IOC_JOIN, join, bad.anchor = (uintptr_t)heap->objects_);
 	REFUSED_IOCTL(heap, ESRCH, fd, UO_IOC_JOIN, join,
 		      bad.anchor = (uintptr_t)new_anchor(other));
-	ASSERT_EQ(0, reap(SPAWN(REFUSED(heap, ESRCH, raw(fd, UO_IOC_JOIN, &join)))));
+	IN_CHILD(REFUSED(heap, ESRCH, raw(fd, UO_IOC_JOIN, &join)));
 	ASSERT_EQ(0, raw(fd, UO_IOC_JOIN, &join));
 	ASSERT_EQ(2, stat_of(heap).nr_clients);
 }
@@ -230,11 +230,11 @@ TEST_F(client, a_token_is_useless_in_another_address_space)
 		.name = (uintptr_t) "n", .name_length = 1, .layout = layout, .owner = lease.client
 	};
 
-	ASSERT_EQ(0, reap(SPAWN({
-			  REFUSED(heap, ESRCH, raw(fd, UO_IOC_LEASE, &lease));
-			  REFUSED(heap, ESRCH, raw(fd, UO_IOC_OP, &new));
-			  REFUSED(heap, ESRCH, raw(fd, UO_IOC_CREATE, &create));
-		  })));
+	IN_CHILD({
+		REFUSED(heap, ESRCH, raw(fd, UO_IOC_LEASE, &lease));
+		REFUSED(heap, ESRCH, raw(fd, UO_IOC_OP, &new));
+		REFUSED(heap, ESRCH, raw(fd, UO_IOC_CREATE, &create));
+	});
 	ASSERT_LT(0, raw(fd, UO_IOC_LEASE, &lease));
 	ASSERT_EQ(0, raw(fd, UO_IOC_OP, &new));
 	ASSERT_EQ(1, raw(fd, UO_IOC_CREATE, &create));
@@ -245,12 +245,12 @@ TEST_F(client, a_disowned_object_outlives_its_maker)
 	struct uo_heap *heap = self->heap;
 	uo_ref parents = uo_ref_of(heap, uo_new_owned(heap, thing));
 
-	ASSERT_EQ(0, reap(SPAWN({
-			  live(heap, self->legacy);
-			  REFUSED(heap, EPERM, uo_disown(heap, parents));
-			  self->legacy->unowned = uo_ref_of(heap, uo_new_owned(heap, thing));
-			  MUST(!uo_disown(heap, self->legacy->unowned));
-		  })));
+	IN_CHILD({
+		live(heap, self->legacy);
+		REFUSED(heap, EPERM, uo_disown(heap, parents));
+		self->legacy->unowned = uo_ref_of(heap, uo_new_owned(heap, thing));
+		MUST(!uo_disown(heap, self->legacy->unowned));
+	});
 	must_die(heap, self->legacy);
 	REFUSED(heap, ESTALE, uo_disown(heap, self->legacy->owned));
 	ASSERT_EQ(uo_self(heap), uo_owner(heap, parents));

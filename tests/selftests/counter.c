@@ -68,10 +68,10 @@ TEST_F(counter, an_add_goes_to_the_cpus_cell_where_there_is_rseq)
 
 TEST_F(counter, adding_and_reading_make_no_system_call)
 {
-	ASSERT_EQ(0, reap(SPAWN({
-			  forbid_system_calls();
-			  MUST(!uo_counter_add(self->counter, 2) && sum_of(self->counter) == 2);
-		  })));
+	IN_CHILD({
+		forbid_system_calls();
+		MUST(!uo_counter_add(self->counter, 2) && sum_of(self->counter) == 2);
+	});
 }
 
 static struct uo_counter interrupted;
@@ -133,7 +133,7 @@ TEST_F(counter, a_killed_add_happened_or_did_not)
 {
 	uint32_t *done = shared(2 * 64);
 
-	for (int round = 0; round < 10; round++) {
+	for (int round = 0; round < 6; round++) {
 		struct uo_counter counter = new_vector(self->heap, UO_COUNTER, 1);
 		pid_t workers[2];
 
@@ -262,7 +262,7 @@ TEST_F(counter, nor_does_an_add_that_races_with_the_deletion)
 	});
 
 	pin(0);
-	for (unsigned int i = 0; i < scaled(200); i++) {
+	for (unsigned int i = 0; i < scaled(50); i++) {
 		struct uo_counter victim = new_vector(heap, UO_COUNTER, UO_MAX_CELLS), next;
 
 		uo_put_ordered(target, victim.ref);

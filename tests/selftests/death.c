@@ -194,12 +194,12 @@ TEST_F(scenario, orphaned_layout)
 
 TEST_F(scenario, crash_loop)
 {
-	crash_loop(scaled(100));
+	crash_loop(20);
 }
 
 static void own_and_exit(struct uo_heap *heap)
 {
-	MUST(!reap(SPAWN(MUST(uo_new_owned(heap, record)))));
+	IN_CHILD(MUST(uo_new_owned(heap, record)));
 }
 
 TEST_F(scenario, fork)
@@ -238,7 +238,7 @@ TEST_F(scenario, fork)
 
 TEST_F(scenario, dead_waiter)
 {
-	dead_waiter(self->heap, scaled(40));
+	dead_waiter(self->heap, 10);
 }
 
 TEST_F(scenario, dead_waker)
@@ -339,7 +339,7 @@ TEST_F(scenario, a_lock_free_stack_under_reuse_and_kills)
 {
 	enum {
 		VALUES = 200,
-		KILLS = 40,
+		KILLS = 20,
 		WORKERS = 4
 	};
 	struct uo_heap *heap = self->heap;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Scenarios that run small on every kernel, in scenario.c, and at full size in scale.c. */
+/* Scenarios that run small on every kernel, and at full size in scale.c. */
 #ifndef UO_TEST_ENDURANCE_H
 #define UO_TEST_ENDURANCE_H
 
@@ -64,6 +64,34 @@ static inline void reuse(struct uo_heap *heap, unsigned int count)
 	REFUSED(heap, ESTALE, uo_run(heap, &put));
 	REFUSED(heap, ESTALE, uo_call(heap, &put));
 	REFUSED(heap, ESTALE, uo_free(heap, old));
+}
+
+/* Four writers grow a heap from 1 MiB to @goal. Old pointers work, and no count is lost. */
+static inline void growth(struct uo_heap *heap, uint64_t goal)
+{
+	enum {
+		WRITERS = 4,
+		LENGTH = 8000
+	};
+	int64_t *early = new_words(heap, UO_I64, MIB / 8), found = 0;
+
+	for (int i = 0; i < WRITERS; i++)
+		SPAWN({
+			while (uo_get(&early[1]) * LENGTH * 8ULL < goal) {
+				int64_t *block = new_words(heap, UO_I64, LENGTH);
+
+				block[LENGTH - 1] = uo_fetch_add(&early[1], 1) + 1;
+				uo_fetch_add(&early[0], block[LENGTH - 1]);
+			}
+		});
+	MUST(reap_all());
+
+	/* This process attached when the heap was empty. */
+	for (uo_ref ref = UO_NULL; (ref = uo_next_object(heap, ref));)
+		if (uo_length(heap, ref) == LENGTH)
+			found += ((int64_t *)uo_elements(heap, ref, UO_I64, NULL))[LENGTH - 1];
+	MUST(stat_of(heap).granted >= goal);
+	MUST(found == early[1] * (early[1] + 1) / 2 && found == early[0]);
 }
 
 /* A writer of owned objects is killed @restarts times. Memory stays flat, and a reader stays. */

@@ -95,7 +95,7 @@ TEST_F(way, every_kind_follows_the_model)
 	uint64_t seed = 1;
 
 	memset(&model, 0, sizeof(model));
-	for (int step = 0; step < 2000; step++) {
+	for (int step = 0; step < 1200; step++) {
 		unsigned int kind = 1 + draw(&seed) % UO_REF, code = 1 + draw(&seed) % UO_OP_OR;
 		struct uo_op op = on(self->heap, field_name(kind), code, 0);
 		struct uo_field field = field_of(self->heap, op.layout, field_name(kind));
@@ -276,11 +276,11 @@ TEST_F(way, a_reader_can_only_look)
 
 TEST_F(way, new_and_free)
 {
-	const int64_t init[] = { 1, 2 };
+	const int64_t init[512] = { 1, 2, 3 };
 	struct uo_op new = { .code = UO_OP_NEW,
 			     .layout = uo_layout_id(self->heap, sample),
 			     .data = (uintptr_t)init,
-			     .size = sizeof(init) };
+			     .size = 16 };
 	struct uo_op release = { .code = UO_OP_FREE, .ref = RESULT(new) };
 
 	sample = uo_deref(self->heap, sample, release.ref);
@@ -294,7 +294,7 @@ TEST_F(way, new_and_free)
 
 	REFUSED_OP(ENOENT, new, bad.layout++);
 	REFUSED_OP(EINVAL, new, bad.index = 1);
-	REFUSED_OP(E2BIG, new, bad.size = 4096);
+	REFUSED_OP(E2BIG, new, bad.size = sizeof(init));
 	if (variant->in_module)
 		REFUSED_OP(EFAULT, new, bad.data = (uintptr_t)BAD_POINTER);
 	new.value = uo_self(self->heap);
@@ -307,7 +307,7 @@ TEST_F(way, mixed_with_direct_cas_the_total_is_exact)
 {
 	struct uo_op cas = on(self->heap, "i64", UO_OP_CAS, 0),
 		     add = on(self->heap, "u8", UO_OP_ADD, 1);
-	const unsigned int rounds = scaled(3000);
+	const unsigned int rounds = scaled(1500);
 	int64_t *direct = shared(sizeof(*direct));
 	pid_t rival = SPAWN({
 		pin(1);

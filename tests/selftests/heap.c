@@ -72,7 +72,7 @@ TEST_F(heap, processes_meet_by_name)
 	REFUSED(NULL, ENOENT, uo_open("h", 0));
 	SAID("h");
 	heap = make("h", 0, 0, 0);
-	ASSERT_EQ(0, reap(SPAWN(mark(uo_open("h", 0)))));
+	IN_CHILD(mark(uo_open("h", 0)));
 	ASSERT_NE(UO_NULL, uo_lookup(heap, "mark"));
 	ASSERT_TRUE(is_marked(make("h", 0, 0, 0)));
 	ASSERT_FALSE(is_marked(make("other", 0, 0, 0)));
@@ -202,8 +202,7 @@ TEST_F(heap, the_mode_works_as_on_a_file)
 
 	ASSERT_EQ(0, stat(UO_DEVICE, &device));
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		ASSERT_EQ(0,
-			  reap(SPAWN(become(ALICE); MUST(make("h", UO_KEEP, cases[i].mode, 0)))));
+		IN_CHILD(become(ALICE); MUST(make("h", UO_KEEP, cases[i].mode, 0)));
 		for (int writing = 0; writing < 2; writing++) {
 			unsigned int flags = writing ? 0 : UO_RDONLY;
 			const gid_t groups[] = { device.st_gid, ALICE };
@@ -226,24 +225,24 @@ TEST_F(heap, the_group_is_one_of_the_creators)
 	struct stat device;
 
 	ASSERT_EQ(0, stat(UO_DEVICE, &device));
-	ASSERT_EQ(0, reap(SPAWN({
-			  struct uo_heap_info info;
+	IN_CHILD({
+		struct uo_heap_info info;
 
-			  become(ALICE);
-			  REFUSED(NULL, EPERM, make("h", 0, 0660, BOB));
-			  MUST(stat_of(make("own", 0, 0660, 0)).gid == ALICE);
-			  info = stat_of(make("h", UO_KEEP, 0660, device.st_gid));
-			  MUST(info.uid == ALICE && info.gid == device.st_gid);
-		  })));
+		become(ALICE);
+		REFUSED(NULL, EPERM, make("h", 0, 0660, BOB));
+		MUST(stat_of(make("own", 0, 0660, 0)).gid == ALICE);
+		info = stat_of(make("h", UO_KEEP, 0660, device.st_gid));
+		MUST(info.uid == ALICE && info.gid == device.st_gid);
+	});
 	ASSERT_EQ(0, open_as(BOB, 0));
 }
 
 TEST_F(heap, only_the_owner_removes_or_keeps)
 {
-	ASSERT_EQ(0, reap(SPAWN(become(ALICE); MUST(make("h", UO_KEEP, 0666, 0)))));
-	ASSERT_EQ(0, reap(SPAWN(become(BOB); REFUSED(NULL, EPERM, uo_remove("h")))));
+	IN_CHILD(become(ALICE); MUST(make("h", UO_KEEP, 0666, 0)));
+	IN_CHILD(become(BOB); REFUSED(NULL, EPERM, uo_remove("h")));
 	ASSERT_EQ(1, count_heaps());
-	ASSERT_EQ(0, reap(SPAWN(become(ALICE); MUST(!uo_remove("h")))));
+	IN_CHILD(become(ALICE); MUST(!uo_remove("h")));
 
 	ASSERT_NE(NULL, make("h", 0, 0666, 0));
 	ASSERT_EQ(EPERM, open_as(BOB, UO_KEEP));
@@ -277,18 +276,18 @@ TEST_F(heap, access_travels_with_a_descriptor_and_identity_does_not)
 	uo_token parent = uo_self(heap);
 
 	ASSERT_EQ(FD_CLOEXEC, fcntl(uo_fd(heap), F_GETFD));
-	ASSERT_EQ(0, reap(SPAWN({
-			  struct uo_heap *mine;
+	IN_CHILD({
+		struct uo_heap *mine;
 
-			  become(BOB);
-			  REFUSED(NULL, EACCES, uo_open("h", UO_RDONLY));
-			  mine = uo_open_fd(pass_through_socket(uo_fd(reader)));
-			  MUST(mine && !uo_is_writable(mine));
-			  uo_close(mine);
-			  mine = uo_open_fd(pass_through_socket(uo_fd(heap)));
-			  mark(mine);
-			  MUST(uo_self(mine) && uo_self(mine) != parent);
-		  })));
+		become(BOB);
+		REFUSED(NULL, EACCES, uo_open("h", UO_RDONLY));
+		mine = uo_open_fd(pass_through_socket(uo_fd(reader)));
+		MUST(mine && !uo_is_writable(mine));
+		uo_close(mine);
+		mine = uo_open_fd(pass_through_socket(uo_fd(heap)));
+		mark(mine);
+		MUST(uo_self(mine) && uo_self(mine) != parent);
+	});
 	ASSERT_TRUE(is_marked(reader));
 	REFUSED(NULL, EBADF, uo_open_fd(-1));
 	REFUSED(NULL, EPROTO, uo_open_fd(open("/dev/null", O_RDWR)));
@@ -299,13 +298,13 @@ TEST_F(heap, names_belong_to_an_ipc_namespace)
 	struct uo_heap *heap = make("h", UO_KEEP, 0, 0);
 
 	mark(heap);
-	ASSERT_EQ(0, reap(SPAWN({
-			  MUST(!unshare(CLONE_NEWIPC) && !count_heaps());
-			  REFUSED(NULL, ENOENT, uo_open("h", 0));
-			  REFUSED(NULL, ENOENT, uo_remove("h"));
-			  MUST(!is_marked(make("h", UO_EXCL, 0, 0)));
-			  MUST(is_marked(uo_open_fd(uo_fd(heap))));
-		  })));
+	IN_CHILD({
+		MUST(!unshare(CLONE_NEWIPC) && !count_heaps());
+		REFUSED(NULL, ENOENT, uo_open("h", 0));
+		REFUSED(NULL, ENOENT, uo_remove("h"));
+		MUST(!is_marked(make("h", UO_EXCL, 0, 0)));
+		MUST(is_marked(uo_open_fd(uo_fd(heap))));
+	});
 	ASSERT_TRUE(is_marked(uo_open("h", 0)));
 }
 
@@ -313,11 +312,11 @@ TEST_F(heap, names_belong_to_an_ipc_namespace)
 TEST_F(heap, a_later_namespace_never_sees_an_earlier_ones_heaps)
 {
 	for (int i = 0; i < 10; i++)
-		ASSERT_EQ(0, reap(SPAWN({
-				  MUST(!unshare(CLONE_NEWIPC));
-				  MUST(make("h", UO_EXCL | UO_KEEP, 0, 0));
-				  usleep(10000);
-			  })));
+		IN_CHILD({
+			MUST(!unshare(CLONE_NEWIPC));
+			MUST(make("h", UO_EXCL | UO_KEEP, 0, 0));
+			usleep(10000);
+		});
 }
 
 TEST_F(heap, an_empty_heap_costs_at_most_256_kib)

@@ -264,6 +264,24 @@ TEST_F(call, the_ring_runs_linked_commands_and_batches_on_a_fixed_file)
 		ASSERT_EQ(i, ops[i].result);
 }
 
+/* A status of 1 is no failure, and must not cancel what is linked to it. */
+TEST_F(call, the_ring_runs_on_after_a_cas_that_swaps)
+{
+	struct uo_op cas = self->add;
+	struct io_uring_sqe *sqe;
+
+	cas.code = UO_OP_CAS;
+	for (int async = 0; async < 2; async++) {
+		cas.expected = *self->word;
+		uo_prep_op(sqe = io_uring_get_sqe(the_ring()), self->fd, &cas);
+		sqe->flags |= IOSQE_IO_LINK | async * IOSQE_ASYNC;
+		uo_prep_op(io_uring_get_sqe(the_ring()), self->fd, &self->add);
+		ASSERT_EQ(1, ring_result());
+		ASSERT_EQ(0, ring_result());
+		ASSERT_EQ(2, *self->word);
+	}
+}
+
 static int ring_command(int fd, uint32_t command, void *arg, uint64_t reserved)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(the_ring());

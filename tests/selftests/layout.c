@@ -152,7 +152,7 @@ TEST(one_declaration_is_one_layout_and_any_other_is_refused)
 	int id = admit(heap, plain), parent = admit(heap, root);
 
 	ASSERT_EQ(id, admit(heap, plain));
-	ASSERT_EQ(0, reap(SPAWN(MUST(admit(heap, plain) == id))));
+	IN_CHILD(MUST(admit(heap, plain) == id));
 	FAULT(plain, d.fields[1].name[0] = 'x', UO_DIFF_FIELD, 1);
 	FAULT(plain, d.fields[1].kind = UO_I32, UO_DIFF_FIELD, 1);
 	FAULT(plain, d.fields[1].count = 1, UO_DIFF_FIELD, 1);

@@ -48,17 +48,16 @@ TEST_F(limit, heaps)
 
 	set("max_user_heaps", "1");
 	ASSERT_EQ(0, unshare(CLONE_NEWIPC));
-	ASSERT_EQ(0, reap(SPAWN({
-			  become(self->user);
-			  heap = uo_open_with("h", UO_CREATE,
-					      &(struct uo_heap_options){ .max_size = MIB });
-			  REFUSED(heap, EDQUOT, uo_open(NULL, 0));
-			  REFUSED(heap, EDQUOT, uo_open("another", UO_CREATE));
-			  SAID("/sys/module/unsafeobj/parameters");
-			  REFUSED(heap, ENOENT, uo_open("another", 0));
-			  uo_close(heap);
-			  open_eventually();
-		  })));
+	IN_CHILD({
+		become(self->user);
+		heap = uo_open_with("h", UO_CREATE, &(struct uo_heap_options){ .max_size = MIB });
+		REFUSED(heap, EDQUOT, uo_open(NULL, 0));
+		REFUSED(heap, EDQUOT, uo_open("another", UO_CREATE));
+		SAID("/sys/module/unsafeobj/parameters");
+		REFUSED(heap, ENOENT, uo_open("another", 0));
+		uo_close(heap);
+		open_eventually();
+	});
 }
 
 TEST_F(limit, one_users_heaps_do_not_count_against_another)
@@ -68,8 +67,8 @@ TEST_F(limit, one_users_heaps_do_not_count_against_another)
 	set("max_user_heaps", "1");
 	holder = SPAWN(become(self->user); new_heap(MIB); raise(SIGSTOP));
 	ASSERT_EQ(STOPPED, reap(holder));
-	EXPECT_EQ(0, reap(SPAWN(become(self->user + 100000); new_heap(MIB))));
-	EXPECT_EQ(0, reap(SPAWN(become(self->user); REFUSED(NULL, EDQUOT, uo_open(NULL, 0)))));
+	IN_CHILD(become(self->user + 100000); new_heap(MIB));
+	IN_CHILD(become(self->user); REFUSED(NULL, EDQUOT, uo_open(NULL, 0)));
 	slay(holder);
 }
 
@@ -78,35 +77,34 @@ TEST_F(limit, bytes_across_all_of_a_users_heaps)
 	struct uo_heap *first, *second;
 
 	set("max_user_mb", "4");
-	ASSERT_EQ(0, reap(SPAWN({
-			  become(self->user);
-			  first = new_heap(16 * MIB);
-			  second = new_heap(16 * MIB);
-			  MUST(uo_new_array(first, UO_U8, 2 * MIB));
-			  REFUSED(second, EDQUOT, uo_new_array(second, UO_U8, 2 * MIB));
-			  MUST(uo_new_array(second, UO_U8, 100));
-			  uo_close(first);
-			  EVENTUALLY(uo_new_array(second, UO_U8, 2 * MIB));
-		  })));
+	IN_CHILD({
+		become(self->user);
+		first = new_heap(16 * MIB);
+		second = new_heap(16 * MIB);
+		MUST(uo_new_array(first, UO_U8, 2 * MIB));
+		REFUSED(second, EDQUOT, uo_new_array(second, UO_U8, 2 * MIB));
+		MUST(uo_new_array(second, UO_U8, 100));
+		uo_close(first);
+		EVENTUALLY(uo_new_array(second, UO_U8, 2 * MIB));
+	});
 }
 
 TEST_F(limit, watches)
 {
 	set("max_user_watches", "3");
-	ASSERT_EQ(0, reap(SPAWN({
-			  struct uo_heap *heap = (become(self->user), new_heap(MIB));
-			  int first = uo_poller(heap), second = uo_poller(heap);
-			  uint64_t *words = new_words(heap, UO_U64, 4);
+	IN_CHILD({
+		struct uo_heap *heap = (become(self->user), new_heap(MIB));
+		int first = uo_poller(heap), second = uo_poller(heap);
+		uint64_t *words = new_words(heap, UO_U64, 4);
 
-			  for (int i = 0; i < 3; i++)
-				  MUST(!uo_watch(heap, first, &words[i], i));
-			  REFUSED(heap, EDQUOT, uo_watch(heap, second, &words[3], 3));
-			  MUST(!uo_unwatch(heap, first, &words[0]) &&
-			       !uo_watch(heap, second, &words[3], 3));
-			  close(first);
-			  MUST(!uo_watch(heap, second, &words[0], 0) &&
-			       !uo_watch(heap, second, &words[1], 1));
-		  })));
+		for (int i = 0; i < 3; i++)
+			MUST(!uo_watch(heap, first, &words[i], i));
+		REFUSED(heap, EDQUOT, uo_watch(heap, second, &words[3], 3));
+		MUST(!uo_unwatch(heap, first, &words[0]) && !uo_watch(heap, second, &words[3], 3));
+		close(first);
+		MUST(!uo_watch(heap, second, &words[0], 0) &&
+		     !uo_watch(heap, second, &words[1], 1));
+	});
 }
 
 TEST_F(limit, a_dead_namespaces_kept_heaps_are_released)
@@ -121,9 +119,9 @@ TEST_F(limit, a_dead_namespaces_kept_heaps_are_released)
 		raise(SIGSTOP);
 	});
 	ASSERT_EQ(STOPPED, reap(keeper));
-	EXPECT_EQ(0, reap(SPAWN(become(self->user); REFUSED(NULL, EDQUOT, uo_open(NULL, 0)))));
+	IN_CHILD(become(self->user); REFUSED(NULL, EDQUOT, uo_open(NULL, 0)));
 	slay(keeper);
-	ASSERT_EQ(0, reap(SPAWN(become(self->user); open_eventually())));
+	IN_CHILD(become(self->user); open_eventually());
 }
 
 TEST_HARNESS_MAIN

@@ -238,13 +238,13 @@ TEST_F(mapping, scribbling_on_the_object_area_hurts_only_data)
 	uint64_t *words = (uint64_t *)heap->objects_, seed = 4;
 	size_t count;
 
-	ASSERT_EQ(0, reap(SPAWN({
-			  MUST(uo_new_owned(heap, cell) && uo_new_array(heap, UO_U8, 100));
-			  MUST(uo_counter(heap, "count").ref);
-			  count = uo_control(heap)->nr_chunks * (UO_CHUNK_SIZE / 8);
-			  for (size_t i = 0; i < count; i++)
-				  words[i] = draw(&seed);
-		  })));
+	IN_CHILD({
+		MUST(uo_new_owned(heap, cell) && uo_new_array(heap, UO_U8, 100));
+		MUST(uo_counter(heap, "count").ref);
+		count = uo_control(heap)->nr_chunks * (UO_CHUNK_SIZE / 8);
+		for (size_t i = 0; i < count; i++)
+			words[i] = draw(&seed);
+	});
 	settle(heap);
 	ASSERT_LE(0, uo_trim(heap));
 	for (int i = 0; i < 5000; i++)

@@ -176,14 +176,14 @@ TEST_F(name, finding_and_listing_make_no_system_call)
 	struct uo_heap *heap = self->heap;
 	uo_ref ref = make(heap, "here", 1), counter = uo_counter(heap, "count").ref;
 
-	ASSERT_EQ(0, reap(SPAWN({
-			  uo_self(heap);
-			  forbid_system_calls();
-			  MUST(uo_lookup(heap, "here") == ref && !uo_lookup(heap, "absent"));
-			  MUST(uo_find(heap, entry, "here") == uo_find_or_new(heap, entry, "here"));
-			  MUST(uo_counter(heap, "count").ref == counter);
-			  MUST(uo_layout_find(heap, "entry") > 0 && count_names(heap) == 2);
-		  })));
+	IN_CHILD({
+		uo_self(heap);
+		forbid_system_calls();
+		MUST(uo_lookup(heap, "here") == ref && !uo_lookup(heap, "absent"));
+		MUST(uo_find(heap, entry, "here") == uo_find_or_new(heap, entry, "here"));
+		MUST(uo_counter(heap, "count").ref == counter);
+		MUST(uo_layout_find(heap, "entry") > 0 && count_names(heap) == 2);
+	});
 }
 
 /* The writer makes the table grow, split its buckets and reuse its entries. */

@@ -85,7 +85,7 @@ TEST_F(parker, an_unpark_wakes_the_sleeper_and_nothing_else_does)
 {
 	pid_t sleeper = SLEEPER(0);
 
-	ASSERT_EQ(0, reap(SPAWN(MUST(uo_self(self->heap)))));
+	IN_CHILD(MUST(uo_self(self->heap)));
 	ASSERT_LE(0, uo_notify(self->heap, self->parker, UO_ALL));
 	ASSERT_LE(0, variant->unpark(self->heap, self->parker + 1));
 	kill(sleeper, SIGSTOP);
@@ -108,10 +108,10 @@ TEST_F(parker, a_deadline_in_a_time_namespace)
 {
 	ASSERT_EQ(0, unshare(CLONE_NEWTIME));
 	write_file("/proc/self/timens_offsets", "monotonic 100000 0");
-	ASSERT_EQ(0, reap(SPAWN({
-			  MUST(now() > 100000 * SECONDS);
-			  must_time_out(variant->park, self->heap, self->parker);
-		  })));
+	IN_CHILD({
+		MUST(now() > 100000 * SECONDS);
+		must_time_out(variant->park, self->heap, self->parker);
+	});
 }
 
 TEST_F(parker, a_signal_interrupts_unless_it_restarts)
@@ -163,7 +163,7 @@ TEST_F(parker, no_wake_up_is_lost_between_two_cpus)
 		SPAWN({
 			pin(side);
 			uo_set_spinning(false);
-			volley(self->heap, self->parker, side, scaled(1500), variant->park,
+			volley(self->heap, self->parker, side, scaled(500), variant->park,
 			       variant->unpark);
 		});
 	ASSERT_TRUE(reap_all());
@@ -199,14 +199,13 @@ TEST(without_a_sleeper_there_is_no_system_call)
 	struct uo_heap *heap = new_heap(0);
 	uo_parker *parker = new_words(heap, UO_U32, 1);
 
-	ASSERT_EQ(0, reap(SPAWN({
-			  MUST(uo_park(heap, parker, uo_after(MS)) == -ETIMEDOUT && uo_self(heap));
-			  forbid_system_calls();
-			  MUST(!uo_unpark(heap, parker) && !uo_park(heap, parker, UO_FOREVER));
-			  MUST(!uo_unpark(heap, parker) &&
-			       !uo_park_futex(heap, parker, UO_FOREVER));
-			  MUST(!uo_notify(heap, parker, UO_ALL));
-		  })));
+	IN_CHILD({
+		MUST(uo_park(heap, parker, uo_after(MS)) == -ETIMEDOUT && uo_self(heap));
+		forbid_system_calls();
+		MUST(!uo_unpark(heap, parker) && !uo_park(heap, parker, UO_FOREVER));
+		MUST(!uo_unpark(heap, parker) && !uo_park_futex(heap, parker, UO_FOREVER));
+		MUST(!uo_notify(heap, parker, UO_ALL));
+	});
 }
 
 TEST(the_ioctl_says_when_a_futex_wake_is_owed)

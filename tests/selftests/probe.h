@@ -9,6 +9,10 @@
 
 #include "util.h"
 
+/* Enough for the checking kernel under emulation, on a busy host. */
+#undef TEST_TIMEOUT_DEFAULT
+#define TEST_TIMEOUT_DEFAULT 90
+
 #define KIB 1024ULL
 #define MIB (1024 * KIB)
 #define BAD_POINTER ((void *)16)
@@ -41,6 +45,10 @@ void check_refusal(const char *file, int line, const char *call, bool failed, in
 		change;                                       \
 		REFUSED(heap, error, raw(fd, command, &bad)); \
 	} while (0)
+
+/* Runs the statements in a child, which must succeed. */
+#define IN_CHILD(...) \
+	(reap(SPAWN(__VA_ARGS__)) ? must_failed(__FILE__, __LINE__, "a child succeeds") : (void)0)
 
 /* The last error's text must contain @part. */
 #define SAID(part) MUST(strstr(uo_error(), part))

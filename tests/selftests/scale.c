@@ -31,6 +31,11 @@ TEST_F_TIMEOUT(scale, idle, TIMEOUT)
 	idle(self->heap, 10 * SECONDS, MILLION);
 }
 
+TEST_F_TIMEOUT(scale, growth, TIMEOUT)
+{
+	growth(self->heap, 256 * MIB);
+}
+
 TEST_F_TIMEOUT(scale, reuse, TIMEOUT)
 {
 	reuse(self->heap, MILLION);

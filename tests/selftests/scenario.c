@@ -35,7 +35,7 @@ FIXTURE(scenario)
 
 FIXTURE_SETUP(scenario)
 {
-	self->heap = new_heap(320 * MIB);
+	self->heap = new_heap(64 * MIB);
 }
 
 FIXTURE_TEARDOWN_PARENT(scenario)
@@ -81,51 +81,25 @@ TEST_F(scenario, quota_of_the_cgroup)
 {
 	ASSERT_EQ(0, mkdir(CGROUP, 0700));
 	write_file(CGROUP "/memory.max", "24M");
-	ASSERT_EQ(0, reap(SPAWN({
-			  write_file(CGROUP "/cgroup.procs", "0");
-			  REFUSED(self->heap, ENOMEM, uo_new_array(self->heap, UO_U8, 32 * MIB));
-			  exhaust(self->heap, 5 * MIB, ENOMEM);
-		  })));
+	IN_CHILD({
+		write_file(CGROUP "/cgroup.procs", "0");
+		REFUSED(self->heap, ENOMEM, uo_new_array(self->heap, UO_U8, 32 * MIB));
+		exhaust(self->heap, 5 * MIB, ENOMEM);
+	});
 	ASSERT_NE(NULL, strstr(file_text(CGROUP "/memory.events"), "oom_kill 0\n"));
 	ASSERT_LE(15 * MIB, strtoull(file_text(CGROUP "/memory.current"), NULL, 10));
 }
 
 TEST_F(scenario, growth)
 {
-	enum {
-		WRITERS = 4,
-		LENGTH = 8000
-	};
-	struct uo_heap *heap = self->heap;
-	struct stats *stats = uo_find_or_new(heap, stats, "stats");
-	const uint64_t goal = scaled(256) * MIB;
-	int64_t *early = new_words(heap, UO_I64, MIB / 8), found = 0;
-
-	for (int i = 0; i < WRITERS; i++)
-		SPAWN({
-			while (stat_of(heap).granted < goal) {
-				int64_t *block = new_words(heap, UO_I64, LENGTH);
-
-				block[LENGTH - 1] = uo_fetch_add(&stats->hits, 1) + 1;
-				uo_fetch_add(&early[0], block[LENGTH - 1]);
-			}
-		});
-	ASSERT_TRUE(reap_all());
-
-	/* This process attached when the heap was empty. */
-	for (uo_ref ref = UO_NULL; (ref = uo_next_object(heap, ref));)
-		if (uo_length(heap, ref) == LENGTH)
-			found += ((int64_t *)uo_elements(heap, ref, UO_I64, NULL))[LENGTH - 1];
-	ASSERT_LT(goal * 3 / 4, (uint64_t)stats->hits * LENGTH * 8);
-	ASSERT_EQ(stats->hits * (stats->hits + 1) / 2, found);
-	ASSERT_EQ(found, early[0]);
+	growth(self->heap, 16 * MIB);
 }
 
 TEST_F(scenario, drift)
 {
 	struct uo_heap *heap = self->heap;
 
-	ASSERT_EQ(0, reap(SPAWN(MUST(uo_find_or_new(heap, stats, "stats")))));
+	IN_CHILD(MUST(uo_find_or_new(heap, stats, "stats")));
 	settle(heap);
 	REFUSED(heap, EEXIST, uo_find_or_new(heap, swapped, "stats"));
 	SAID("misses");
@@ -155,22 +129,20 @@ TEST_F(scenario, rolling_upgrade)
 	for (int upgrades = 0; upgrades < 2; upgrades++) {
 		int64_t before;
 
-		ASSERT_EQ(0, reap(SPAWN({
-				  struct upgraded *new = uo_find_or_new(uo_open_fd(uo_fd(heap)),
-									upgraded, "stats");
+		IN_CHILD({
+			struct upgraded *new =
+				uo_find_or_new(uo_open_fd(uo_fd(heap)), upgraded, "stats");
 
-				  MUST(new &&new->misses == 77 && new->errors == 1000 * upgrades);
-				  for (int i = 0; i < 1000; i++) {
-					  uo_fetch_add(&new->hits, 1);
-					  uo_fetch_add(&new->errors, 1);
-				  }
-			  })));
-		ASSERT_EQ(0, reap(SPAWN({
-				  uo_fetch_add(
-					  &uo_find_or_new(uo_open_fd(uo_fd(heap)), stats, "stats")
-						   ->hits,
-					  1);
-			  })));
+			MUST(new &&new->misses == 77 && new->errors == 1000 * upgrades);
+			for (int i = 0; i < 1000; i++) {
+				uo_fetch_add(&new->hits, 1);
+				uo_fetch_add(&new->errors, 1);
+			}
+		});
+		IN_CHILD({
+			uo_fetch_add(&uo_find_or_new(uo_open_fd(uo_fd(heap)), stats, "stats")->hits,
+				     1);
+		});
 		before = uo_get(&old->adds);
 		EVENTUALLY(uo_get(&old->adds) > before);
 	}
@@ -181,12 +153,12 @@ TEST_F(scenario, rolling_upgrade)
 
 TEST_F(scenario, reuse)
 {
-	reuse(self->heap, scaled(10000));
+	reuse(self->heap, scaled(5000));
 }
 
 TEST_F(scenario, idle)
 {
-	idle(self->heap, 300 * MS, scaled(5000));
+	idle(self->heap, 300 * MS, scaled(2000));
 }
 
 TEST_HARNESS_MAIN

@@ -90,7 +90,7 @@ TEST_F(statics, without_an_initialiser_they_are_zero_and_shared)
 	struct special_statics *statics = uo_statics(self->heap, special);
 
 	ASSERT_EQ(0, statics->count);
-	ASSERT_EQ(0, reap(SPAWN(uo_statics(self->heap, special)->count = 3)));
+	IN_CHILD(uo_statics(self->heap, special)->count = 3);
 	ASSERT_EQ(3, statics->count);
 	ASSERT_EQ(uo_ref_of(self->heap, statics),
 		  uo_lookup(self->heap, "special" UO_STATICS_SUFFIX));
@@ -150,7 +150,7 @@ TEST_F(statics, a_failed_initialiser_is_reported_and_run_again)
 	ASSERT_EQ(NULL, uo_statics(self->heap, config));
 	ASSERT_EQ(EIO, errno);
 	returned = 0;
-	ASSERT_EQ(0, reap(SPAWN(use(self->heap))));
+	IN_CHILD(use(self->heap));
 	use(self->heap);
 	ASSERT_EQ(2, runs->started);
 }

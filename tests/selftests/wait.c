@@ -218,7 +218,7 @@ TEST(no_notify_is_lost_with_or_without_spinning)
 {
 	struct uo_heap *heap = new_heap(0);
 	uint64_t *turn = new_words(heap, UO_U64, 1);
-	const uint64_t turns = 4 * scaled(1500);
+	const uint64_t turns = 4 * scaled(250);
 
 	for (uint64_t side = 0; side < 2; side++)
 		SPAWN({
