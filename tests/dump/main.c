@@ -4,6 +4,7 @@
  * once it is under way, and prints the PID of the child that carries on.
  */
 
+#include <pty.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -11,10 +12,14 @@
 #include "helper.h"
 
 #define HEAP_SIZE (16 << 20)
-#define CHAIN 20000
+#define CHAIN 8000
+#define NR_FLOATS 2000
 
 extern const char version1[];
-__asm__(".pushsection .rodata; version1: .incbin \"tests/dump/version1.json\"; .byte 0; .popsection");
+__asm__(".pushsection .rodata\n"
+	"version1: .incbin \"tests/dump/version1.json\"\n"
+	".byte 0\n"
+	".popsection");
 
 static int ready[2];
 
@@ -32,8 +37,16 @@ static void under_way(void)
 	ready[1] = -1;
 }
 
+static double nth_float(int n)
+{
+	return 1.0 / n;
+}
+
+/* It has an array too, long enough to be written in bulk. */
 static void make_chain(struct uo_heap *heap)
 {
+	uo_ref array = uo_new_array(heap, UO_F64, NR_FLOATS);
+	double *floats = uo_elements(heap, array, UO_F64, NULL);
 	struct link *last = uo_find_or_new(heap, link, "chain");
 
 	for (int i = 1; i < CHAIN; i++) {
@@ -43,16 +56,22 @@ static void make_chain(struct uo_heap *heap)
 		last->next = uo_ref_of(heap, link);
 		last = link;
 	}
+	MUST(uo_bind(heap, "floats", NULL, array, 0) == 1);
+	for (int i = 0; i < NR_FLOATS; i++)
+		floats[i] = nth_float(i);
 }
 
 static void verify_chain(struct uo_heap *heap)
 {
+	const double *floats = uo_elements(heap, uo_lookup(heap, "floats"), UO_F64, NULL);
 	int count = 0;
 
 	for (struct link *link = uo_find(heap, link, "chain"); link;
 	     link = uo_deref(heap, link, link->next))
 		MUST(link->number == count++);
-	MUST(count == CHAIN);
+	MUST(count == CHAIN && floats);
+	for (int i = 0; i < NR_FLOATS; i++)
+		MUST(floats[i] == nth_float(i));
 }
 
 static uint64_t *head_of(struct uo_heap *heap, const char *name)
@@ -99,13 +118,13 @@ static void use_library(struct uo_heap *heap)
 	pause();
 }
 
-/* Replaces, frees and links objects, while the name "swapped" stays bound and numbers stay whole. */
+/* Replaces, frees and links objects, while the name "swapped" stays bound. */
 static void churn(struct uo_heap *heap)
 {
 	uo_ref pool[64] = { 0 };
 
 	for (unsigned int round = 0;; round++) {
-		struct link link = { .number = round & 1 ? -1 : 0, .next = pool[random() % 64] };
+		struct link link = { .number = round, .next = pool[random() % 64] };
 		uo_ref *place = &pool[random() % 64];
 		char name[16];
 
@@ -196,12 +215,32 @@ static int ambush(const char *name, char **command)
 	return 0;
 }
 
+/* Runs @command with a terminal as its stderr, and prints what it showed there. */
+static int on_terminal(char **command)
+{
+	int master, slave, status;
+	char shown[256];
+	ssize_t size;
+
+	MUST(!openpty(&master, &slave, NULL, NULL, NULL));
+	if (!fork()) {
+		MUST(dup2(slave, STDERR_FILENO) >= 0);
+		MUST(!execvp(command[0], command));
+	}
+	close(slave);
+	while ((size = read(master, shown, sizeof(shown))) > 0)
+		fwrite(shown, 1, size, stdout);
+	return wait(&status) < 0 || status;
+}
+
 int main(int argc, char **argv)
 {
 	const struct uo_heap_options options = { .max_size = HEAP_SIZE, .mode = 0640 };
 
 	if (argc == 2 && !strcmp(argv[1], "version1"))
 		return fputs(version1, stdout) < 0;
+	if (argc > 2 && !strcmp(argv[1], "terminal"))
+		return on_terminal(argv + 2);
 	if (argc > 3 && !strcmp(argv[1], "ambush"))
 		return ambush(argv[2], argv + 3);
 	for (size_t i = 0; argc == 3 && i < ARRAY_SIZE(actions); i++) {
@@ -216,6 +255,7 @@ int main(int argc, char **argv)
 		actions[i].run(heap);
 		return 0;
 	}
-	fputs("usage: dump-helper ACTION HEAP | ambush HEAP COMMAND... | version1\n", stderr);
+	fputs("usage: dump-helper ACTION HEAP | ambush HEAP CMD... | terminal CMD... | version1\n",
+	      stderr);
 	return 2;
 }

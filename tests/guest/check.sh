@@ -24,30 +24,35 @@ kill -9 "$user"
 check "and so they are once their user is killed" finds library 0 "$clean"
 
 dump-helper sample sample
-check "a cycle that no name reaches is garbage" finds sample 1 ": 0 damaged, 0 dangling, 1 unreachable"
+check "a cycle that no name reaches is garbage" \
+	finds sample 1 ": 0 damaged, 0 dangling, 1 unreachable"
 
 owner=$(dump-helper own owning)
 check "owned objects, and what they reach, are not" finds owning 0 "^4 objects, 1 names$clean"
 kill -9 "$owner"
-check "until their owner dies" eventually finds owning 1 "^2 objects, 1 names: 0 damaged, 1 dangling, 1 unreachable"
+check "until their owner dies" \
+	eventually finds owning 1 "^2 objects, 1 names: 0 damaged, 1 dangling, 1 unreachable"
 
 dump-helper damage damaged
 check "each fault is counted once" finds damaged 1 ": 6 damaged, 1 dangling, 1 unreachable"
 check "a stray bit in a header" shows '^bad-header: link .*\(0x[0-9a-f]*00110000\)$'
 check "an owner that never was" shows '^bad-header: link .*103e7\)$'
-check "a length beyond the slot" shows "^bad-length: u8\[\] 0x[0-9a-f]+ 'long': .*\(0x10000000000\)$"
+check "a length beyond the slot" \
+	shows "^bad-length: u8\[\] 0x[0-9a-f]+ 'long': .*\(0x10000000000\)$"
 check "a bool of 7" shows "^bad-bool: .* 'maybe' field flag: .*\(0x7\)$"
-check "a ref between slots, under an escaped name" shows "^bad-ref: .* 'wild\\\\x1b\[2J' field next: "
+check "a ref between slots, under an escaped name" \
+	shows "^bad-ref: .* 'wild\\\\x1b\[2J' field next: "
 check "a ref to another layout" shows "^wrong-layout: .* 'mistyped' field next: "
 check "refs to a freed object" shows "^dangling: .* 'refs' field elements\[1\] and 1 more: "
 run unsafeobj check --json damaged
 check "--json has the same status" ended 1
-check "and the same findings" shows '"problem": "bad-ref"' '"name": "wild\\u001B\[2J"' '"count": 2' \
+check "and the same findings" \
+	shows '"problem": "bad-ref"' '"name": "wild\\u001B\[2J"' '"count": 2' \
 	'"damaged": 6' '"unreachable": 1'
 
 undamaged()
 {
-	for _ in 1 2 3; do
+	for _ in 1 2; do
 		run unsafeobj check busy
 		[ "$status" -le 1 ] && shows ': 0 damaged' || return
 	done

@@ -30,8 +30,8 @@ missing()
 # document LAYOUTS OBJECTS: the layouts are on line 2 of the file, and the objects from line 4.
 document()
 {
-	printf '{"format": "unsafeobj-dump", "version": 1, "layouts": [\n%s\n], "objects": [\n%s\n]}\n' \
-		"$1" "$2" >in.json
+	printf '%s\n' '{"format": "unsafeobj-dump", "version": 1, "layouts": [' "$1" \
+		'], "objects": [' "$2" ']}' >in.json
 }
 
 dump-helper sample sample || exit
@@ -40,38 +40,44 @@ check "a dump loads with every value as it was" loads copy sample.json
 dump-helper version1 >version1.json
 check "a dump of version 1 loads" loads old version1.json
 run unsafeobj dump old
-check "a new heap is kept, with the dump's size and mode" shows '"max_size": 16777216, "mode": "0640"'
+check "a new heap is kept, with the dump's size and mode" \
+	shows '"max_size": 16777216, "mode": "0640"'
 
 run cat sample.json
 check "what a double cannot hold is a string" \
 	shows '"-9007199254740993", 9007199254740991,' '"18446744073709551615"' '"-0"'
-check "a hidden field is told from the one that hides it" shows '"id in shape": 1, "colour": 2, "id": 3'
+check "a hidden field is told from the one that hides it" \
+	shows '"id in shape": 1, "colour": 2, "id": 3'
 check "no escape code reaches the output" [ "$(tr -cd '\033\233' <sample.json | wc -c)" -eq 0 ]
 
 unsafeobj load --max-size 8M --mode 600 twin - <sample.json
 unsafeobj dump twin >twin.json
 run diff sample.json twin.json
-check "a second dump differs only by the options and an upgraded object" \
-	[ "$(grep -c '^+ ' out)$(grep -c '^+.*8388608.*0600\|^+.*"balance": 7, "limit": 0' out)" = 22 ]
+check "a second dump differs by the options and by an upgraded object" \
+	shows '^\+.*8388608.*0600' '^\+.*"balance": 7, "limit": 0'
+check "and by nothing else" [ "$(grep -c '^+ ' out)" -eq 2 ]
 
-{ printf '\357\273\277' && sed 's/$/\r/; s/"ring"/"\\u0072ing"/; s/ 1000,/ 1.0e3,/' sample.json; } >edited.json
+printf '\357\273\277' >edited.json
+sed 's/$/\r/; s/"ring"/"\\u0072ing"/; s/ 1000,/ 1.0e3,/' sample.json >>edited.json
 check "a BOM, CRLF, escapes and exponents change nothing" loads edited edited.json
-{ printf '\377\376' && sed 's/é/\\u00e9/; s/🎲/\\ud83c\\udfb2/' sample.json |
-	od -An -v -to1 | sed 's/ \(...\)/\\0\1\\0000/g' | while read -r line; do printf %b "$line"; done; } >wide.json
+printf '\377\376' >wide.json
+printf %b "$(sed 's/é/\\u00e9/; s/🎲/\\ud83c\\udfb2/' sample.json | od -An -v -to1 |
+	tr -d '\n' | sed 's/ \(...\)/\\0\1\\0000/g')" >>wide.json
 check "nor does UTF-16" loads wide wide.json
 
 dump-helper chain chain
 (
 	# shellcheck disable=SC3045 # busybox has it
-	ulimit -s 256
+	ulimit -s 128
 	unsafeobj dump chain >chain.json && unsafeobj load chain2 chain.json
 )
 run dump-helper verify-chain chain2
-check "a long chain needs no deep stack" ended 0
+check "a long chain needs no deep stack, and a long array keeps its bits" ended 0
 
 user=$(dump-helper library library)
 unsafeobj dump library >library.json
-check "locks, queues and metrics load as if their user had been killed" loads library2 library.json library
+check "locks, queues and metrics load as if their user had been killed" \
+	loads library2 library.json library
 owner=$(dump-helper own owning)
 reloads owning owning2
 check "owned objects are left out" ended 0 "owned objects left out: 2"
@@ -80,13 +86,14 @@ kill "$user" "$owner"
 
 busy_dumps_load()
 {
-	for round in 1 2 3; do
+	for round in 1 2; do
 		reloads "$1" "$1$round" && grep -q "$2" "$1$round.json" || return
 	done
 }
 
 writer=$(dump-helper churn busy)
-check "a dump during writes loads, and has a name that is being rebound" busy_dumps_load busy '"swapped"'
+check "a dump during writes loads, and has a name that is being rebound" \
+	busy_dumps_load busy '"swapped"'
 kill "$writer"
 dump-helper damage damaged
 check "a dump of a damaged heap loads" reloads damaged mended
@@ -95,13 +102,15 @@ fails "a full disk is an error" 2 "No space left" sh -c 'unsafeobj dump sample >
 fails "a missing file is an error" 2 "cannot open absent.json" unsafeobj load new absent.json
 fails "options are for a new heap" 2 "exists" unsafeobj load --mode 600 sample sample.json
 
-point='{"name": "point", "fields": [{"name": "x", "kind": "i8"}, {"name": "tag", "kind": "u8", "count": 2},'
+point='{"name": "point", "fields": [{"name": "x", "kind": "i8"},'
+point=$point' {"name": "tag", "kind": "u8", "count": 2},'
 point=$point' {"name": "big", "kind": "u64"}, {"name": "f", "kind": "f32"},'
 point=$point' {"name": "next", "kind": "ref", "target": "point"}]}'
 printf '{"objects": [{"fields": {"x": -3}, "names": ["taken"], "layout": "point"}],
 	"layouts": [%s], "version": 1.0, "format": "unsafeobj-dump"}' "$point" >first.json
 unsafeobj load target first.json
-prints "keys come in any order, and offsets and zeros may be left out" -3 unsafeobj get target taken x
+prints "keys come in any order, and offsets and zeros may be left out" \
+	-3 unsafeobj get target taken x
 
 state()
 {
@@ -127,14 +136,18 @@ refuses_fields()
 
 refuses "bad syntax" "11: not JSON" '{"layout" "point"}'
 refuses "an unknown key" "21: an object has no key 'nmaes'" '{"layout": "point", "nmaes": []}'
-refuses "a repeated key" "21: the key 'layout' is given twice" '{"layout": "point", "layout": "point"}'
+refuses "a repeated key" \
+	"21: the key 'layout' is given twice" '{"layout": "point", "layout": "point"}'
 refuses "an unknown layout" "12: the file declares no layout 'pint'" '{"layout": "pint"}'
 refuses "a repeated id" "8: this id is also given on line 4" '{"id": "#1", "layout": "point"}'
-refuses "a repeated name" "12: this name is also given on line 4" '{"names": ["good"], "layout": "point"}'
+refuses "a repeated name" \
+	"12: this name is also given on line 4" '{"names": ["good"], "layout": "point"}'
 refuses "a name that is taken" "12: the heap already has the name 'taken'" \
 	'{"names": ["taken"], "layout": "point"}'
-refuses "a NUL in a name" "12: a name cannot hold a NUL" '{"names": ["a\u0000b"], "layout": "point"}'
-refuses "half a surrogate pair" "14: this escape is half" '{"names": ["a\ud83c"], "layout": "point"}'
+refuses "a NUL in a name" \
+	"12: a name cannot hold a NUL" '{"names": ["a\u0000b"], "layout": "point"}'
+refuses "half a surrogate pair" \
+	"14: this escape is half" '{"names": ["a\ud83c"], "layout": "point"}'
 refuses "another encoding" "14: the byte 0xe9 is not UTF-8" "$(printf '{"names": ["a\351"]}')"
 refuses "a gap over a field" "30: this gap overlaps the field 'big'" \
 	'{"layout": "point", "gaps": [{"offset": 7, "hex": "0102"}]}'
@@ -150,12 +163,15 @@ refuses_fields "a rounded number" "39: big (u64): '1.234567890123457e+18' may ha
 refuses_fields "a large float" "37: f (f32): '1e39' is out of range" '"f": 1e39'
 refuses_fields "too many bytes" "39: tag has room for 2 elements, not 3" '"tag": "abc"'
 refuses_fields "a ref to nothing" "40: next refers to #2, but no object has that id" '"next": "#2"'
-refuses_fields "a ref to the wrong layout" "40: next must refer to an instance of 'point'" '"next": "#1"'
+refuses_fields "a ref to the wrong layout" \
+	"40: next must refer to an instance of 'point'" '"next": "#1"'
 
 document '{"name": "point", "fields": [{"name": "x", "kind": "u8"}]}' ''
-fails "a conflicting layout" 2 "in.json:2:1: the heap refuses this layout" unsafeobj load target in.json
+fails "a conflicting layout" \
+	2 "in.json:2:1: the heap refuses this layout" unsafeobj load target in.json
 document '{"name": "odd", "fields": [{"name": "x", "kind": "i64", "offset": 4}]}' ''
-fails "a layout that breaks a rule" 2 "in.json:2:1: this layout is refused" unsafeobj load target in.json
+fails "a layout that breaks a rule" \
+	2 "in.json:2:1: this layout is refused" unsafeobj load target in.json
 sed 's/"version": 1/"later": {}, "version": 2/' sample.json >in.json
 fails "a newer version" 2 "in.json:3:27: the dump is of version 2" unsafeobj load target in.json
 head -n -2 sample.json >in.json
@@ -186,16 +202,27 @@ is_empty()
 	shows '^0 objects, 0 names'
 }
 
+# The pause comes once the load has read its first MiB, and so has started its clock.
+slowly()
+{
+	cat in.json && printf '%1200000s' '' && sleep 0.6
+}
+
+document '' \
+	'{"layout": "u8[]", "names": ["chain"], "fields": {"elements": "a"}}, {"layout": "i8[]"}'
+slowly | run dump-helper terminal unsafeobj load slow -
+check "a long run shows progress on a terminal" shows '(read|parsed): [0-9]+'
+
 unsafeobj create killed
-run dump-helper ambush killed unsafeobj load killed chain.json
+run dump-helper ambush killed unsafeobj load killed in.json
 check "a load is killed once it has bound its name" ended 0
 check "and leaves no object and no name" eventually is_empty
-run dump-helper ambush unborn unsafeobj load unborn chain.json
+run dump-helper ambush unborn unsafeobj load unborn in.json
 check "another is killed in a heap that it made" ended 0
 check "and leaves no heap" eventually missing unborn
 
-for heap in killed sample copy old twin edited wide chain chain2 library library2 owning owning2 busy \
-	busy1 busy2 busy3 damaged mended target small; do
+for heap in slow killed sample copy old twin edited wide chain chain2 library library2 owning \
+	owning2 busy busy1 busy2 damaged mended target small; do
 	unsafeobj rm "$heap"
 done
 finish

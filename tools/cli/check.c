@@ -276,8 +276,8 @@ static enum status run_check(const struct args *args)
 	struct check check = { .heap = open_heap(args->operands[0], UO_RDONLY) };
 
 	graph_read(check.heap, &check.graph);
-	if (option(args, "json")) {
-		check.json = json_begin();
+	check.json = json_if_asked(args);
+	if (check.json) {
 		json_object(check.json, NULL);
 		json_array(check.json, "findings");
 	}

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Writing a heap as JSON, a layout or an object to a line. docs/dump.md describes the format. */
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,7 +10,10 @@
 #include "cli.h"
 #include "graph.h"
 
+/* Up to this many elements, an array is written in full. */
 #define SHORT_ARRAY 16
+/* Beyond this many, floats are not worth the search for their shortest form. */
+#define LONG_ARRAY 1024
 
 struct dump {
 	struct graph graph;
@@ -142,9 +147,10 @@ static void put_ref(struct dump *dump, const struct uo_field_decl *field, uint64
 }
 
 /* What a tool that holds numbers as doubles, or knows no -0, would change goes in a string. */
-static void put_number(yajl_gen json, unsigned int kind, uint64_t value)
+static void put_number(yajl_gen json, unsigned int kind, uint64_t value, bool in_bulk)
 {
 	uint64_t magnitude = uo_kind_is_signed(kind) && (int64_t)value < 0 ? -value : value;
+	double real = kind == UO_F32 ? uo_bits_f32(value) : uo_bits_f64(value);
 	char text[VALUE_SIZE];
 
 	if (!uo_kind_is_float(kind)) {
@@ -152,19 +158,24 @@ static void put_number(yajl_gen json, unsigned int kind, uint64_t value)
 			json_text(json, NULL, format_value(kind, value, text));
 		else
 			json_value(json, NULL, kind, value);
-	} else if (graph_is_nan(kind, value)) {
+	} else if (isnan(real)) {
 		snprintf(text, sizeof(text), DUMP_NAN "%#" PRIx64, value);
 		json_text(json, NULL, text);
-	} else if (value == (kind == UO_F32 ? uo_f32_bits(-0.0f) : uo_f64_bits(-0.0))) {
+	} else if (real == 0 && signbit(real)) {
 		json_text(json, NULL, "-0");
+	} else if (in_bulk && isfinite(real)) {
+		int digits = kind == UO_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
+
+		yajl_gen_number(json, text, sprintf(text, "%.*g", digits, real));
 	} else {
 		json_value(json, NULL, kind, value);
 	}
 }
 
 static void put_element(struct dump *dump, const struct graph_object *object,
-			const struct uo_field_decl *field, uint64_t index)
+			const struct graph_field *instance, uint64_t index)
 {
+	const struct uo_field_decl *field = instance->decl;
 	uint64_t value = graph_value(&dump->graph, object, field, index);
 
 	if (field->kind == UO_REF) {
@@ -173,7 +184,7 @@ static void put_element(struct dump *dump, const struct graph_object *object,
 		dump->nr_mended += value > 1;
 		json_bool(dump->json, NULL, value);
 	} else {
-		put_number(dump->json, field->kind, value);
+		put_number(dump->json, field->kind, value, instance->count > LONG_ARRAY);
 	}
 }
 
@@ -225,7 +236,7 @@ static void put_array(struct dump *dump, const struct graph_object *object,
 	for (uint64_t i = 0; i < count; i++) {
 		if (i % 4096 == 4095)
 			progress("elements written", i, count);
-		put_element(dump, object, field->decl, i);
+		put_element(dump, object, field, i);
 	}
 	json_array_end(dump->json);
 }
@@ -240,7 +251,7 @@ static void put_fields(struct dump *dump, const struct graph_object *object)
 			continue;
 		put_key(dump->json, layout, &field);
 		if (field.decl->count == 1)
-			put_element(dump, object, field.decl, 0);
+			put_element(dump, object, &field, 0);
 		else
 			put_array(dump, object, &field);
 	}

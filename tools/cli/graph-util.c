@@ -2,6 +2,7 @@
 /* What long jobs need: memory in bulk, and a sign of life. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -29,6 +30,13 @@ void *reserve(void *array, size_t *room, size_t count, size_t element_size)
 		return array;
 	*room = count + count / 2 + 1;
 	return must_have(reallocarray(array, *room, element_size));
+}
+
+void add_string(struct strings *strings, const void *text, size_t size)
+{
+	strings->bytes = reserve(strings->bytes, &strings->room, strings->size + size + 1, 1);
+	*(char *)mempcpy(strings->bytes + strings->size, text, size) = '\0';
+	strings->size += size + 1;
 }
 
 void progress(const char *what, uint64_t done, uint64_t total)

@@ -160,11 +160,12 @@ static void read_names(struct graph *graph)
 
 	while (uo_next_name(graph->heap, &name)) {
 		progress("names read", graph->nr_names, 0);
+		add_string(&graph->texts, name.text, strlen(name.text));
 		graph->names = grow(graph->names, graph->nr_names, sizeof(*graph->names));
-		graph->names[graph->nr_names++] =
-			(struct graph_name){ .text = must_have(strdup(name.text)),
-					     .ref = name.ref };
+		graph->names[graph->nr_names++] = (struct graph_name){ .ref = name.ref };
 	}
+	for (size_t i = 0, at = 0; i < graph->nr_names; at += strlen(graph->names[i++].text) + 1)
+		graph->names[i].text = graph->texts.bytes + at;
 	if (graph->nr_names)
 		qsort(graph->names, graph->nr_names, sizeof(*graph->names), compare_names);
 }
@@ -193,10 +194,8 @@ static void take_names(struct graph *graph)
 
 		/* A name that was unbound and bound again may have been listed twice. */
 		if ((kept && !compare_names(name, &graph->names[kept - 1])) ||
-		    !take_named(graph, name)) {
-			free(name->text);
+		    !take_named(graph, name))
 			continue;
-		}
 		graph->names[kept++] = *name;
 		take_reachable(graph, first);
 	}
@@ -241,8 +240,7 @@ void graph_free(struct graph *graph)
 {
 	for (size_t i = 0; i < nr_chunks(graph->heap); i++)
 		free(graph->slots[i]);
-	for (size_t i = 0; i < graph->nr_names; i++)
-		free(graph->names[i].text);
+	free(graph->texts.bytes);
 	free(graph->slots);
 	free(graph->names);
 	free(graph->objects);

@@ -25,6 +25,14 @@ void *zeroed(size_t count, size_t element_size);
 /* Makes @array, which has space for *@room elements, hold at least @count. */
 void *reserve(void *array, size_t *room, size_t count, size_t element_size);
 
+/* Strings side by side, each with a NUL after it. Adding one may move them all. */
+struct strings {
+	char *bytes;
+	size_t size, room;
+};
+
+void add_string(struct strings *strings, const void *text, size_t size);
+
 /* Once a run has taken a while, shows how far it is on a terminal. A @total of 0 is unknown. */
 void progress(const char *what, uint64_t done, uint64_t total);
 /* Erases that line, and shows no more. */
@@ -78,12 +86,6 @@ static inline bool graph_is_length(const struct graph_layout *layout,
 	return layout->entry->tail_scale && !field->offset;
 }
 
-static inline bool graph_is_nan(unsigned int kind, uint64_t bits)
-{
-	return kind == UO_F32 ? __builtin_isnan(uo_bits_f32(bits)) :
-				__builtin_isnan(uo_bits_f64(bits));
-}
-
 static inline const struct uo_chunk_entry *graph_chunk(const struct uo_heap *heap, uint32_t index)
 {
 	const void *table = (const char *)uo_control(heap) + UO_AT_CHUNKS;
@@ -120,7 +122,7 @@ struct graph_object {
 };
 
 struct graph_name {
-	char *text;
+	const char *text;
 	uo_ref ref;
 	uint32_t next; /* of the same object, like graph_object.name */
 };
@@ -130,6 +132,7 @@ struct graph {
 	struct graph_layouts layouts;
 	struct graph_name *names;
 	size_t nr_names;
+	struct strings texts;
 	/* Name by name, each followed by what it reaches; then the owned; then the unreachable. */
 	struct graph_object *objects;
 	size_t nr_objects, nr_reachable;

@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <unistr.h>
 
 #include "load.h"
@@ -61,7 +60,12 @@ void fault(const struct load *load, const struct node *node, const char *format,
 
 void library_fault(const struct load *load, const struct node *node, const char *what)
 {
-	fault(load, node, "%s: %s", what, uo_error());
+	size_t column, line = locate(load, node->at, &column);
+
+	progress_end();
+	/* Not through die(), which would escape the library's text a second time. */
+	must(uo_fail(-EINVAL, "%s:%zu:%zu: %s: %s", load->file, line, column, what, uo_error()));
+	abort();
 }
 
 #define AT(offset) (&(const struct node){ .at = (offset) })
@@ -185,7 +189,6 @@ static int on_string(void *context, const unsigned char *text, size_t size)
 	struct parse *parse = context;
 	struct load *load = parse->load;
 	struct node *node = add_node(parse, NODE_STRING, size);
-	char *copy;
 
 	if ((const char *)text == load->text + node->at + 1) {
 		/* The parser is past the closing quote. */
@@ -194,11 +197,9 @@ static int on_string(void *context, const unsigned char *text, size_t size)
 	}
 	check_surrogates(load, node->at, parse->end);
 	node->decoded = true;
-	node->size = load->decoded_size;
-	load->decoded_size += sizeof(size) + size + 1;
-	load->decoded = reserve(load->decoded, &load->decoded_room, load->decoded_size, 1);
-	copy = mempcpy(load->decoded + node->size, &size, sizeof(size));
-	*(char *)mempcpy(copy, text, size) = '\0';
+	node->size = load->decoded.size;
+	add_string(&load->decoded, &size, sizeof(size));
+	add_string(&load->decoded, text, size);
 	return 1;
 }
 
@@ -289,8 +290,8 @@ const struct node *expect(const struct load *load, const struct node *node, enum
 const char *node_bytes(const struct load *load, const struct node *node, size_t *size)
 {
 	if (node->decoded) {
-		memcpy(size, load->decoded + node->size, sizeof(*size));
-		return load->decoded + node->size + sizeof(*size);
+		memcpy(size, load->decoded.bytes + node->size, sizeof(*size));
+		return load->decoded.bytes + node->size + sizeof(*size) + 1;
 	}
 	*size = node->size;
 	return load->text + node->at + 1;

@@ -22,16 +22,21 @@ static uint64_t read_id(const struct load *load, const struct node *node, const 
 static void read_name(struct load *load, const struct node *node)
 {
 	size_t size = read_bytes(load, node, "a name", NULL);
-	struct load_name *name;
+	char text[UO_MAX_NAME];
 
 	if (!size || size > UO_MAX_NAME)
 		fault(load, node, "a name has 1 to %d bytes, not %zu", UO_MAX_NAME, size);
-	load->names = grow(load->names, load->nr_names, sizeof(*load->names));
-	name = &load->names[load->nr_names++];
-	*name = (struct load_name){ zeroed(size + 1, 1), node, load->nr_objects };
-	read_bytes(load, node, "a name", (unsigned char *)name->text);
-	if (strlen(name->text) < size)
+	read_bytes(load, node, "a name", (unsigned char *)text);
+	if (memchr(text, '\0', size))
 		fault(load, node, "a name cannot hold a NUL");
+	load->names = grow(load->names, load->nr_names, sizeof(*load->names));
+	load->names[load->nr_names++] = (struct load_name){
+		.text = load->texts.size,
+		.node = node,
+		.object = load->nr_objects,
+		.hash = uo_name_hash(uo_control(load->scratch)->seed, text, size),
+	};
+	add_string(&load->texts, text, size);
 }
 
 static uint32_t find_layout(const struct load *load, const struct node *node)
@@ -93,13 +98,6 @@ static int order_ids(const void *a, const void *b)
 	return (left->id > right->id) - (left->id < right->id);
 }
 
-static int order_names(const void *a, const void *b)
-{
-	const struct load_name *left = a, *right = b;
-
-	return strcmp(left->text, right->text);
-}
-
 static NORETURN void repeated(const struct load *load, const char *what, const struct node *a,
 			      const struct node *b)
 {
@@ -107,18 +105,35 @@ static NORETURN void repeated(const struct load *load, const char *what, const s
 	      line_of(load, a > b ? b : a));
 }
 
-static void refuse_repeats(struct load *load)
+static void index_ids(struct load *load)
 {
 	if (load->nr_ids)
 		qsort(load->ids, load->nr_ids, sizeof(*load->ids), order_ids);
 	for (size_t i = 1; i < load->nr_ids; i++)
 		if (!order_ids(&load->ids[i - 1], &load->ids[i]))
 			repeated(load, "id", load->ids[i - 1].node, load->ids[i].node);
-	if (load->nr_names)
-		qsort(load->names, load->nr_names, sizeof(*load->names), order_names);
-	for (size_t i = 1; i < load->nr_names; i++)
-		if (!order_names(&load->names[i - 1], &load->names[i]))
-			repeated(load, "name", load->names[i - 1].node, load->names[i].node);
+}
+
+/* The names keep the file's order, in which binding them meets each object in turn. */
+static void refuse_repeated_names(const struct load *load)
+{
+	size_t size = 2 * load->nr_names;
+	const struct load_name **table = zeroed(size, sizeof(*table));
+
+	for (size_t i = 0; i < load->nr_names; i++) {
+		const struct load_name *name = &load->names[i], *other;
+		size_t at = name->hash % size;
+
+		for (; (other = table[at]); at = (at + 1) % size) {
+			if (other->hash != name->hash ||
+			    strcmp(name_text(load, other), name_text(load, name)))
+				continue;
+			free(table);
+			repeated(load, "name", other->node, name->node);
+		}
+		table[at] = name;
+	}
+	free(table);
 }
 
 static const struct load_id *find_id(const struct load *load, uint64_t id)
@@ -313,7 +328,8 @@ void read_objects(struct load *load, const struct node *array)
 		progress("objects listed", node - array, array->size);
 		read_outline(load, node);
 	}
-	refuse_repeats(load);
+	index_ids(load);
+	refuse_repeated_names(load);
 	load->given = zeroed(UO_MAX_DEPTH, sizeof(*load->given));
 	for (size_t i = 0; i < load->nr_objects; i++) {
 		progress("objects checked", i, load->nr_objects);

@@ -12,14 +12,14 @@
 
 static NORETURN void name_taken(const struct load *load, const struct load_name *name)
 {
-	fault(load, name->node, "the heap already has the name '%s'", name->text);
+	fault(load, name->node, "the heap already has the name '%s'", name_text(load, name));
 }
 
 void refuse_taken_names(const struct load *load)
 {
 	for (size_t i = 0; i < load->nr_names; i++)
 		if (!load->objects[load->names[i].object].owned &&
-		    uo_lookup(load->heap, load->names[i].text))
+		    uo_lookup(load->heap, name_text(load, &load->names[i])))
 			name_taken(load, &load->names[i]);
 }
 
@@ -196,7 +196,7 @@ static void publish(struct load *load)
 	for (size_t i = 0; i < load->nr_names; i++) {
 		const struct load_name *name = &load->names[i];
 		uo_ref unbound = UO_NULL, ref = load->objects[name->object].ref;
-		int bound = ref ? uo_bind(load->heap, name->text, &unbound, ref, 0) : 1;
+		int bound = ref ? uo_bind(load->heap, name_text(load, name), &unbound, ref, 0) : 1;
 
 		progress("names bound", i, load->nr_names);
 		if (bound < 0)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Numbers and bytes, in every spelling that is exact. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,7 +37,7 @@ static const char *whole_magnitude(const char *text, uint64_t *magnitude)
 	for (; left > 0 && *magnitude; left--)
 		if (!append_digit(magnitude, 0))
 			return out_of_range;
-	if (whole<length && * magnitude> DUMP_MAX_EXACT)
+	if (*magnitude > DUMP_MAX_EXACT && whole < length)
 		return "may have been rounded; write all of its digits, in a string";
 	return NULL;
 }
@@ -61,7 +62,7 @@ static const char *parse_string(unsigned int kind, const char *text, uint64_t *v
 	if (!uo_kind_is_float(kind) || strncmp(text, DUMP_NAN, strlen(DUMP_NAN)))
 		return parse_value(kind, text, value);
 	if (parse_value(kind == UO_F32 ? UO_U32 : UO_U64, text + strlen(DUMP_NAN), value) ||
-	    !graph_is_nan(kind, *value))
+	    !isnan(kind == UO_F32 ? uo_bits_f32(*value) : uo_bits_f64(*value)))
 		return "does not have the bits of a NaN";
 	return NULL;
 }

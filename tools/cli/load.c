@@ -136,12 +136,11 @@ void load_release(struct load *load)
 	uo_close(load->scratch);
 	if (load->parser)
 		yajl_free(load->parser);
-	for (size_t i = 0; i < load->nr_names; i++)
-		free(load->names[i].text);
+	free(load->texts.bytes);
 	graph_free_layouts(&load->model);
 	free(load->text);
 	free(load->nodes);
-	free(load->decoded);
+	free(load->decoded.bytes);
 	free(load->field_decls);
 	free(load->layouts);
 	free(load->objects);
@@ -180,10 +179,10 @@ const struct command cmd_load = {
 	.name = "load",
 	.usage = "HEAP FILE",
 	.summary = "rebuild layouts, names and objects from a dump",
-	.help = "FILE is what unsafeobj dump wrote, edited or not; - is standard input. A missing\n"
-		"heap is made, and kept, with the dump's size and mode unless options give others.\n"
-		"A heap that exists must have none of the dump's names, and no layout that\n"
-		"conflicts with the dump's.\n"
+	.help = "FILE is what unsafeobj dump wrote, edited or not; - is standard input.\n"
+		"A missing heap is made, and kept, with the dump's size and mode unless options\n"
+		"give others. A heap that exists must have none of the dump's names, and no\n"
+		"layout that conflicts with the dump's.\n"
 		"\n"
 		"The whole file is checked first. A fault is reported with its line and column,\n"
 		"and leaves the heap as it was. Names appear once every object is complete.\n"

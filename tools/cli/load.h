@@ -44,9 +44,10 @@ struct load_id {
 };
 
 struct load_name {
-	char *text;
+	size_t text; /* its place in load.texts */
 	const struct node *node;
 	size_t object;
+	uint32_t hash;
 };
 
 struct load_layout {
@@ -62,8 +63,7 @@ struct load {
 	yajl_handle parser;
 	struct node *nodes;
 	size_t nr_nodes;
-	char *decoded;
-	size_t decoded_size, decoded_room;
+	struct strings decoded; /* for each string with escapes: its size, then its bytes */
 
 	/* An unnamed heap, in which the module verifies the layouts. */
 	struct uo_heap *scratch;
@@ -75,6 +75,7 @@ struct load {
 	struct load_id *ids;
 	struct load_name *names;
 	size_t nr_objects, nr_ids, nr_names;
+	struct strings texts; /* of the names */
 	/* By a field's depth and index: the last object that gave it a value. */
 	const struct load_object *(*given)[UO_MAX_FIELDS];
 	uint64_t nr_owned, nr_nulled;
@@ -154,6 +155,11 @@ void register_layouts(struct load *load, struct uo_heap *heap);
 void read_objects(struct load *load, const struct node *array);
 /* Writes the fields and gaps of @object, which has been checked, over the zeros at @to. */
 void fill_object(struct load *load, struct load_object *object, void *to);
+
+static inline const char *name_text(const struct load *load, const struct load_name *name)
+{
+	return load->texts.bytes + name->text;
+}
 
 /* load-store.c */
 
