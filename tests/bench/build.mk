@@ -23,6 +23,11 @@ BENCH_LIBS += -lunistring
 $(O)/bench/module $(O)/bench/rig: \
 	$(patsubst %,$(O)/obj/tools/cli/%.o,prometheus prometheus_text text value)
 
+# The dump rows run the command's own dump, load and check.
+BENCH_LIBS += -lyajl
+$(O)/bench/module $(O)/bench/rig: $(patsubst %.c,$(O)/obj/%.o, \
+	$(wildcard $(patsubst %,tools/cli/%.c,check dump graph* heap json load*)))
+
 $(O)/bench/module: $(SHARED_LIB)
 $(O)/bench/rig: $(RIG_SHARED_LIB)
 $(O)/bench/module $(O)/bench/rig: $(BENCH_OBJECTS)

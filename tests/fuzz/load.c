@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Loads any bytes into a heap that has a layout, a name and an object already. A load that fails
+ * must leave the heap as it was, and one that succeeds must leave a heap without a bad ref.
+ * The command ends at a fault, so this is linked with --wrap=exit.
+ */
+#include <assert.h>
+#include <setjmp.h>
+#include <stdlib.h>
+
+#include "../../tools/cli/load.h"
+
+struct shape {
+	int32_t id;
+	uint32_t colour;
+};
+UO_ABSTRACT(shape, UO_FIELD(id), UO_FIELD(colour));
+
+static jmp_buf *on_fault;
+
+NORETURN void __real_exit(int status);
+NORETURN void __wrap_exit(int status);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+void __wrap_exit(int status)
+{
+	if (!on_fault)
+		__real_exit(status);
+	assert(status == STATUS_ERROR);
+	longjmp(*on_fault, 1);
+}
+
+/* heap_options() asks for this, and main.c is not here. */
+const char *option(const struct args *args __attribute__((unused)),
+		   const char *name __attribute__((unused)))
+{
+	return NULL;
+}
+
+static bool try_load(FILE *in)
+{
+	static struct load load;
+	static FILE *messages;
+	FILE *saved = stderr;
+	volatile bool loaded = false;
+	jmp_buf jump;
+
+	messages = messages ?: fopen("/dev/null", "w");
+	stderr = messages;
+	on_fault = &jump;
+	load.file = "input";
+	if (!setjmp(jump)) {
+		load_file(&load, in, "fuzz", (struct uo_heap_options){ 0 });
+		loaded = true;
+	}
+	on_fault = NULL;
+	stderr = saved;
+	load_release(&load);
+	return loaded;
+}
+
+static void assert_sound(const struct graph *graph, const struct graph_object *object)
+{
+	assert(!object->bad_length && !object->owned);
+	for_each_ref(field, index, graph_layout_of(graph, object), object->size) {
+		uint64_t ref = graph_value(graph, object, field.decl, index);
+		const struct graph_object *target = graph_find(graph, ref);
+
+		assert(!ref ||
+		       (target && graph_may_refer(field.decl, graph_layout_of(graph, target))));
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const struct uo_heap_options options = { .max_size = 2 << 20 };
+	struct uo_heap *heap = uo_open_with("fuzz", UO_CREATE | UO_EXCL, &options);
+	FILE *in = fmemopen((void *)data, size, "r");
+	struct graph graph;
+	bool loaded;
+
+	assert(heap && in && uo_layout_id(heap, shape) > 0 && uo_counter(heap, "taken").ref);
+	loaded = try_load(in);
+	graph_read(heap, &graph);
+	assert(loaded || (graph.nr_objects == 1 && graph.nr_names == 1 &&
+			  graph.layouts.count == UO_NR_BUILTINS + 1));
+	for (size_t i = 0; i < graph.nr_objects; i++)
+		assert_sound(&graph, &graph.objects[i]);
+	graph_free(&graph);
+	fclose(in);
+	uo_close(heap);
+	return 0;
+}
