@@ -114,6 +114,7 @@ int uo_client_reap(struct uo_region *region)
 	mutex_lock(&region->lock);
 	dead = uo_client_move_all(region, UO_CLIENT_DEAD, UO_CLIENT_REAPING);
 	for_each_span(region, index) {
+		cond_resched();
 		if (!(uo_chunk_entry(region, index)->owners & dead))
 			continue;
 		err = READ_ONCE(region->closing) ? -EINTR : uo_span_sweep(region, index, &census);

@@ -5,7 +5,7 @@
 
 #include <linux/mm.h>
 #include <linux/ns_common.h>
-#include <linux/sched.h>
+#include <linux/sched/mm.h>
 #include <linux/shmem_fs.h>
 #include <linux/version.h>
 
@@ -32,10 +32,34 @@
 #define uo_uring_payload(command) ((const void *)(command)->sqe->cmd)
 #endif
 
-/* Older kernels take a positive return from uring_cmd for a failure, and may never complete it. */
+/*
+ * From 6.10 to 6.13 a command without IOSQE_ASYNC keeps pointing into the submission ring, where
+ * its SQE may since have been reused. That is mended below for a command that we put off ourselves.
+ * One that waited for a link can only be recognised, by its user_data, and refused.
+ */
+#define UO_URING_BORROWS_SQE                               \
+	(LINUX_VERSION_CODE >= KERNEL_VERSION(6, 10, 0) && \
+	 LINUX_VERSION_CODE < KERNEL_VERSION(6, 14, 0))
+
+static inline bool uo_uring_is_stale(struct io_uring_cmd *command)
+{
+#if UO_URING_BORROWS_SQE
+	return READ_ONCE(command->sqe->user_data) != cmd_to_io_kiocb(command)->cqe.user_data;
+#else
+	return false;
+#endif
+}
+
 static inline int uo_uring_finish(struct io_uring_cmd *command, int ret, unsigned int issue_flags)
 {
+#if UO_URING_BORROWS_SQE
+	void *copy = cmd_to_io_kiocb(command)->async_data;
+
+	if (ret == -EAGAIN && command->sqe != copy)
+		command->sqe = memcpy(copy, command->sqe, sizeof(*command->sqe));
+#endif
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
+	/* These take a positive return for a failure, and may never complete the command. */
 	if (ret > 0) {
 		io_uring_cmd_done(command, ret, 0, issue_flags);
 		return -EIOCBQUEUED;
@@ -58,6 +82,14 @@ static inline int uo_uring_finish(struct io_uring_cmd *command, int ret, unsigne
 #define uo_ns_refs(ns) refcount_read(&(ns)->count)
 #else
 #define uo_ns_refs(ns) refcount_read(&(ns)->__ns_ref)
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 10, 0)
+#define uo_find_unmapped_area(...) current->mm->get_unmapped_area(__VA_ARGS__)
+#elif LINUX_VERSION_CODE < KERNEL_VERSION(6, 19, 0)
+#define uo_find_unmapped_area(...) mm_get_unmapped_area(current->mm, __VA_ARGS__)
+#else
+#define uo_find_unmapped_area(...) mm_get_unmapped_area(__VA_ARGS__)
 #endif
 
 #ifdef mk_vma_flags

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* /dev/unsafeobj: its file operations, and the ioctls that are not about a region's tables. */
+#include <linux/magic.h>
 #include <linux/module.h>
 #include <linux/seq_file.h>
 #include <linux/string_helpers.h>
@@ -99,16 +100,13 @@ static long uo_device_stat(const struct uo_access *access, void __user *arg)
 	return copy_to_user(arg, &info, sizeof(info)) ? -EFAULT : 0;
 }
 
-static long uo_device_join(const struct uo_access *access, struct uo_join_args __user *arg)
+static long uo_device_join(const struct file *file, struct uo_join_args __user *arg)
 {
 	u64 anchor, token;
 
-	if (!access->writable)
-		return -EACCES;
 	if (get_user(anchor, &arg->anchor))
 		return -EFAULT;
-	return uo_anchor_token(uo_heap_of(access->region), anchor, &token) ?:
-		       put_user(token, &arg->token);
+	return uo_anchor_token(file, anchor, &token) ?: put_user(token, &arg->token);
 }
 
 static noinline long uo_device_call(struct file *file, unsigned int cmd, void __user *arg)
@@ -131,7 +129,7 @@ static noinline long uo_device_call(struct file *file, unsigned int cmd, void __
 	case UO_IOC_STAT:
 		return uo_device_stat(access, arg);
 	case UO_IOC_JOIN:
-		return uo_device_join(access, arg);
+		return access->writable ? uo_device_join(file, arg) : -EACCES;
 	case UO_IOC_POLLER:
 		return uo_poller_open(uo_heap_of(access->region));
 	default:
@@ -158,6 +156,8 @@ static int uo_device_uring_cmd(struct io_uring_cmd *command, unsigned int issue_
 
 	if (!access)
 		return -ENOTCONN;
+	if (uo_uring_is_stale(command))
+		return -ECANCELED;
 	if (READ_ONCE(payload->reserved))
 		return -EINVAL;
 	switch (command->cmd_op) {
@@ -195,6 +195,9 @@ static void uo_device_show_fdinfo(struct seq_file *out, struct file *file)
 
 static int uo_device_open(struct inode *inode, struct file *file)
 {
+	/* smaps sees a shmem f_mapping, and then takes the node's own inode for a shmem inode. */
+	if (inode->i_sb->s_magic != TMPFS_MAGIC)
+		return -EMEDIUMTYPE;
 	file->private_data = NULL; /* misc_open() put the miscdevice there */
 	return nonseekable_open(inode, file);
 }
@@ -215,6 +218,7 @@ const struct file_operations uo_device_fops = {
 	.owner = THIS_MODULE,
 	.open = uo_device_open,
 	.release = uo_device_release,
+	.get_unmapped_area = uo_mmap_place,
 	.mmap = uo_mmap,
 	.unlocked_ioctl = uo_device_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,

@@ -19,12 +19,18 @@ static void uo_heap_reap(struct work_struct *work)
 		queue_delayed_work(uo_workqueue, &heap->reaper, REAP_RETRY);
 }
 
+/* Has every sleeper and poller look again, after a writer has gone. */
+void uo_heap_rouse(struct uo_heap *heap)
+{
+	uo_sleep_wake_all(heap);
+	wake_up_interruptible_poll(&heap->death_wait, EPOLLIN | EPOLLRDNORM);
+}
+
 /* Runs under mmap_lock, in any task, and cannot fail. */
 void uo_heap_bury(struct uo_heap *heap, u32 slot)
 {
 	uo_client_die(&heap->region, slot);
-	uo_sleep_wake_all(heap);
-	wake_up_interruptible_poll(&heap->death_wait, EPOLLIN | EPOLLRDNORM);
+	uo_heap_rouse(heap);
 	queue_delayed_work(uo_workqueue, &heap->reaper, 0);
 }
 

@@ -67,6 +67,7 @@ extern const struct file_operations uo_device_fops;
 extern struct workqueue_struct *uo_workqueue;
 struct uo_heap *uo_heap_create(const struct uo_attach_args *args);
 void uo_heap_destroy(struct uo_heap *heap);
+void uo_heap_rouse(struct uo_heap *heap);
 void uo_heap_bury(struct uo_heap *heap, u32 slot);
 
 /* memory.c */
@@ -78,8 +79,10 @@ struct page *uo_control_page(const struct uo_memory *memory, pgoff_t index);
 struct page *uo_object_page(struct uo_memory *memory, pgoff_t index, gfp_t flags);
 
 /* mmap.c */
+unsigned long uo_mmap_place(struct file *file, unsigned long address, unsigned long size,
+			    unsigned long pgoff, unsigned long flags);
 int uo_mmap(struct file *file, struct vm_area_struct *vma);
-int uo_anchor_token(struct uo_heap *heap, u64 address, u64 *token);
+int uo_anchor_token(const struct file *file, u64 address, u64 *token);
 
 /* poller.c */
 int uo_poller_open(struct uo_heap *heap);

@@ -9,8 +9,8 @@
 #include "compat.h"
 #include "heap.h"
 
-/* A copy this small is not worth counting: a thread's stack costs more. */
-#define SMALL_COPY PAGE_SIZE
+/* Only the caller's cgroup pays for a copy up to this size, so a reader never costs the owner. */
+#define SMALL_COPY (UO_MAX_FIELDS * sizeof(struct uo_field_entry))
 
 /* Our own tmpfs has no huge pages, which would reach into space that was never granted. */
 static struct vfsmount *uo_tmpfs;
@@ -168,11 +168,16 @@ int uo_memory_grant(struct uo_memory *memory, u64 offset, u64 size)
 	if (err)
 		return err;
 	err = uo_memory_populate(memory, offset, size, true);
-	if (err) {
-		uo_memory_discard(memory, offset, size);
-		uo_memory_refund(memory, size);
-	}
+	if (err)
+		uo_memory_revoke(memory, offset, size);
 	return err;
+}
+
+/* Undoes a grant that no process has seen yet. */
+void uo_memory_revoke(struct uo_memory *memory, u64 offset, u64 size)
+{
+	uo_memory_discard(memory, offset, size);
+	uo_memory_refund(memory, size);
 }
 
 /* Truncation unmaps each page under its lock, which the fault handler holds while it maps. */
@@ -195,7 +200,7 @@ void *uo_memory_copy_in(struct uo_memory *memory, u64 address, size_t size)
 	err = size > SMALL_COPY ? uo_user_charge(memory->payer, UO_BYTES, size) : 0;
 	if (err)
 		return ERR_PTR(err);
-	copy = kvmalloc(size, size > SMALL_COPY ? UO_GFP : GFP_KERNEL);
+	copy = kvmalloc(size, UO_GFP);
 	err = copy ? 0 : -ENOMEM;
 	for (done = 0; done < size && !err; done += step) {
 		step = min_t(size_t, size - done, UO_CHUNK_SIZE);

@@ -55,16 +55,28 @@ static vm_fault_t uo_objects_map_around(struct vm_fault *vmf, pgoff_t first, pgo
 	return vmf->pgoff < end ? filemap_map_pages(vmf, first, min(last, end - 1)) : 0;
 }
 
+/* A mapping of the object area has private data once its address space is known to be a client. */
+static void uo_objects_open(struct vm_area_struct *vma)
+{
+	vma->vm_private_data = NULL;
+}
+
 /* A forked child can store to a word, and die before its wake-up, without ever being a client. */
 static void uo_objects_close(struct vm_area_struct *vma)
 {
-	if (vma->vm_flags & VM_MAYWRITE)
-		uo_sleep_wake_all(uo_heap_of(uo_vma_region(vma)));
+	struct uo_region *region = uo_vma_region(vma);
+
+	if ((vma->vm_flags & VM_MAYWRITE) && !vma->vm_private_data) {
+		/* Pairs with uo_poller_report_stray(). */
+		atomic_inc_return_release(&region->strays);
+		uo_heap_rouse(uo_heap_of(region));
+	}
 }
 
 static const struct vm_operations_struct uo_objects_ops = {
 	.fault = uo_objects_fault,
 	.map_pages = uo_objects_map_around,
+	.open = uo_objects_open,
 	.close = uo_objects_close,
 };
 
@@ -138,9 +150,11 @@ static int uo_anchor_map(struct uo_heap *heap, struct vm_area_struct *vma)
 	return 0;
 }
 
-int uo_anchor_token(struct uo_heap *heap, u64 address, u64 *token)
+/* Finds the token of the anchor at @address, whose end will from now on speak for @file's mappings. */
+int uo_anchor_token(const struct file *file, u64 address, u64 *token)
 {
 	const struct uo_anchor *anchor = NULL;
+	VMA_ITERATOR(iterator, current->mm, 0);
 	struct vm_area_struct *vma;
 	int err = -ESRCH;
 
@@ -149,9 +163,12 @@ int uo_anchor_token(struct uo_heap *heap, u64 address, u64 *token)
 	vma = vma_lookup(current->mm, address);
 	if (vma && vma->vm_ops == &uo_anchor_ops)
 		anchor = vma->vm_private_data;
-	if (anchor && anchor->heap == heap) {
+	if (anchor && &anchor->heap->region == uo_file_access(file)->region) {
 		*token = anchor->token;
 		err = 0;
+		for_each_vma(iterator, vma)
+			if (vma->vm_file == file && vma->vm_ops == &uo_objects_ops)
+				WRITE_ONCE(vma->vm_private_data, anchor->heap);
 	}
 	mmap_read_unlock(current->mm);
 	return err;
@@ -171,11 +188,21 @@ static bool uo_vma_within(struct vm_area_struct *vma, u64 start, u64 size)
 	return vma->vm_pgoff - first < pages && vma_pages(vma) <= pages - (vma->vm_pgoff - first);
 }
 
+/* This runs before mmap() first uses f_mapping, so an attach cannot change that half way through. */
+unsigned long uo_mmap_place(struct file *file, unsigned long address, unsigned long size,
+			    unsigned long pgoff, unsigned long flags)
+{
+	if (!uo_file_access(file))
+		return -ENOTCONN;
+	return uo_find_unmapped_area(file, address, size, pgoff, flags);
+}
+
 int uo_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	const struct uo_access *access = uo_file_access(file);
 	bool objects, control, may_write;
 
+	/* Only a stacking file system gets here without passing uo_mmap_place(). */
 	if (!access)
 		return -ENOTCONN;
 	objects = uo_vma_within(vma, UO_MAP_OBJECTS, access->region->header->max_size);

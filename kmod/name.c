@@ -97,7 +97,7 @@ static void uo_name_prune(struct uo_region *region)
 			struct uo_name_entry *entry = uo_name_entry(region, *link);
 
 			if (entry->space == UO_SPACE_OBJECTS &&
-			    uo_object_is_live(region, entry->value) == -ESTALE)
+			    uo_object_is_nameable(region, entry->value) == -ESTALE)
 				uo_name_remove(region, link);
 			else
 				link = &entry->next;
@@ -169,7 +169,7 @@ int uo_name_get(struct uo_region *region, const struct uo_key *key, u64 *value)
 
 	*value = unit ? uo_name_entry(region, unit)->value : 0;
 	if (unit && key->space == UO_SPACE_OBJECTS)
-		err = uo_object_is_live(region, *value);
+		err = uo_object_is_nameable(region, *value);
 	if (err)
 		*value = 0;
 	return err == -ESTALE ? 0 : err;

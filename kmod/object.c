@@ -29,20 +29,30 @@ int uo_object_check(struct uo_window *window, u64 ref)
 	return uo_head_matches(smp_load_acquire(word), ref) ? 0 : -ESTALE;
 }
 
-/* The same for any @ref. It brings no trimmed page back. */
-int uo_object_is_live(struct uo_region *region, u64 ref)
+/*
+ * Under region->lock: is any @ref live, and not about to be freed for its owner's death? It brings
+ * no trimmed page back.
+ */
+int uo_object_is_nameable(struct uo_region *region, u64 ref)
 {
 	const struct uo_chunk_entry *chunk = uo_object_chunk(region, ref);
 	struct uo_window window = UO_WINDOW(region, false);
-	int err;
+	u64 *word, head;
+	u32 owner;
 
 	if (!chunk)
 		return -ENXIO;
-	if (READ_ONCE(uo_chunk_entry(region, uo_ref_chunk(chunk->first))->trimmed))
+	if (uo_chunk_entry(region, uo_ref_chunk(chunk->first))->trimmed)
 		return -ESTALE;
-	err = uo_object_check(&window, ref);
+	word = uo_window_head(&window, ref);
+	if (!word)
+		return -ENOMEM;
+	head = smp_load_acquire(word); /* pairs as in uo_object_check() */
 	uo_window_close(&window);
-	return err;
+	owner = head & UO_HEAD_OWNER;
+	return uo_head_matches(head, ref) && (!owner || uo_client_is_alive(region, owner)) ?
+		       0 :
+		       -ESTALE;
 }
 
 /* May @field hold @ref? An address keeps its layout, so the answer holds for a stale ref too. */
@@ -272,7 +282,7 @@ int uo_object_bind(struct uo_region *region, const struct uo_key *key, struct uo
 	bool frees;
 	int err;
 
-	err = args->ref ? uo_object_is_live(region, args->ref) : 0;
+	err = args->ref ? uo_object_is_nameable(region, args->ref) : 0;
 	err = err ?: uo_name_get(region, key, &args->seen);
 	if (err || (!(args->flags & UO_BIND_ANY) && args->seen != args->expected))
 		return err;

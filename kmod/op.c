@@ -248,7 +248,7 @@ static int uo_op_unpark(struct uo_region *region, struct uo_place *place, struct
 {
 	s64 old = uo_parker_swap(place, op, UO_PARKER_PERMIT);
 
-	if (old == UO_PARKER_IN_MODULE)
+	if (old == UO_PARKER_IN_MODULE || old == UO_PARKER_PERMIT)
 		op->result = uo_sleep_wake(region, place->offset, UO_ALL);
 	return old < 0 ? old : old == UO_PARKER_IN_FUTEX;
 }

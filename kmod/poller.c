@@ -19,9 +19,10 @@ struct uo_poller {
 	struct uo_user *user;
 	wait_queue_head_t wait;
 
-	struct mutex lock; /* covers the next three, and taking from the ready list */
+	struct mutex lock; /* covers the next four, and taking from the ready list */
 	struct xarray watches; /* by offset / 4 */
 	u32 deaths; /* how many have been reported, or came before the poller */
+	int strays; /* the region's count when one was last reported */
 	bool deaths_turn;
 
 	spinlock_t ready_lock; /* covers ready */
@@ -69,6 +70,8 @@ static int uo_poller_watch(struct uo_poller *poller, const struct uo_watch_args 
 
 	if (err)
 		return err;
+	if (xa_empty(&poller->watches))
+		WRITE_ONCE(poller->strays, atomic_read(&poller->heap->region.strays));
 	watch = kzalloc(sizeof(*watch), UO_GFP);
 	err = watch ? xa_insert(&poller->watches, args->offset / 4, watch, UO_GFP) : -ENOMEM;
 	if (err) {
@@ -121,7 +124,27 @@ static int uo_event_copy(const struct uo_event *event, struct iov_iter *to)
 	return copy_to_iter(event, sizeof(*event), to) == sizeof(*event) ? 1 : -EFAULT;
 }
 
-/* These two return 1 if they reported an event. One that cannot be copied out stays pending. */
+/* A writer that was no client holds nothing, so it matters only to those who watch a word. */
+static bool uo_poller_has_stray(struct uo_poller *poller)
+{
+	return READ_ONCE(poller->strays) != atomic_read(&poller->heap->region.strays) &&
+	       !xa_empty(&poller->watches);
+}
+
+static int uo_poller_report_stray(struct uo_poller *poller, struct iov_iter *to)
+{
+	/* Pairs with uo_objects_close(). */
+	int strays = atomic_read_acquire(&poller->heap->region.strays), ret;
+
+	if (!uo_poller_has_stray(poller))
+		return 0;
+	ret = uo_event_copy(&(struct uo_event){ UO_EVENT_DEATH }, to);
+	if (ret > 0)
+		WRITE_ONCE(poller->strays, strays);
+	return ret;
+}
+
+/* These return 1 if they reported an event. One that cannot be copied out stays pending. */
 static int uo_poller_report_death(struct uo_poller *poller, struct iov_iter *to)
 {
 	struct uo_region *region = &poller->heap->region;
@@ -134,7 +157,7 @@ static int uo_poller_report_death(struct uo_poller *poller, struct iov_iter *to)
 	event.value = *uo_death_entry(region, poller->deaths % UO_DEATH_LOG);
 	spin_unlock(&region->death_lock);
 	if (!unread)
-		return 0;
+		return uo_poller_report_stray(poller, to);
 	if (unread > UO_DEATH_LOG)
 		event = (struct uo_event){ .type = UO_EVENT_LOST, .value = unread - UO_DEATH_LOG };
 	ret = uo_event_copy(&event, to);
@@ -196,7 +219,7 @@ static __poll_t uo_poller_poll(struct file *file, poll_table *table)
 	poll_wait(file, &poller->wait, table);
 	poll_wait(file, &heap->death_wait, table);
 	spin_lock(&poller->ready_lock);
-	ready = !list_empty(&poller->ready) ||
+	ready = !list_empty(&poller->ready) || uo_poller_has_stray(poller) ||
 		READ_ONCE(poller->deaths) != READ_ONCE(heap->region.header->deaths);
 	spin_unlock(&poller->ready_lock);
 	return ready ? EPOLLIN | EPOLLRDNORM : 0;

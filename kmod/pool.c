@@ -12,6 +12,12 @@
 #define LOOK_AHEAD 64
 #define LEASED_SHARE 4 /* leases hold at most 1/4 of a heap, so idle threads cannot starve it */
 
+/* A count that moves whenever a writer may have died in the middle of a free. */
+static u32 uo_pool_epoch(const struct uo_region *region)
+{
+	return READ_ONCE(region->header->deaths) + atomic_read(&region->strays);
+}
+
 static struct uo_pool_entry *uo_pool_next(const struct uo_region *region, u32 layout,
 					  const struct uo_pool_entry *pool)
 {
@@ -49,7 +55,7 @@ static int uo_pool_grow(struct uo_region *region, struct uo_pool_entry **pool, u
 			.next = entry->first_pool,
 			.stride = stride / 8,
 			.hand = index,
-			.swept = READ_ONCE(region->header->deaths),
+			.swept = uo_pool_epoch(region),
 		};
 		entry->first_pool = number;
 		region->header->nr_pools = number;
@@ -73,6 +79,8 @@ static int uo_pool_search(struct uo_region *region, struct uo_pool_entry *pool, 
 		const struct uo_chunk_entry *span;
 		u32 *hint;
 
+		if (left % 1024 == 1023)
+			cond_resched();
 		pool->hand = uo_chunk_entry(region, pool->hand)->next;
 		span = uo_chunk_entry(region, pool->hand);
 		if (span->lessee)
@@ -90,11 +98,11 @@ static int uo_pool_search(struct uo_region *region, struct uo_pool_entry *pool, 
 /* The search of last resort. It does not wait for the reaper, nor trust hints across a death. */
 static int uo_pool_scour(struct uo_region *region, struct uo_pool_entry *pool)
 {
-	u32 deaths = READ_ONCE(region->header->deaths), index = pool->hand;
+	u32 epoch = uo_pool_epoch(region), index = pool->hand;
 	struct uo_census census;
 	int ret = uo_pool_search(region, pool, true);
 
-	if (ret || pool->swept == deaths)
+	if (ret || pool->swept == epoch)
 		return ret;
 	do {
 		ret = uo_breathe() ?: uo_span_sweep(region, index, &census);
@@ -102,7 +110,7 @@ static int uo_pool_scour(struct uo_region *region, struct uo_pool_entry *pool)
 			return ret;
 		index = uo_chunk_entry(region, index)->next;
 	} while (index != pool->hand);
-	pool->swept = deaths;
+	pool->swept = epoch;
 	return uo_pool_search(region, pool, true);
 }
 
@@ -183,8 +191,8 @@ static int uo_pool_take(struct uo_region *region, u32 layout, u64 stride, bool m
 }
 
 /*
- * Finds a free slot of @stride bytes. At the heap's limit, any of @least bytes or more will do:
- * one from another pool, or all that is left of the heap. *@fresh says that it is known to be zero.
+ * Finds a free slot of @stride bytes. At the heap's limit, any from @least bytes to twice
+ * that will do: one from another pool, or all that is left of the heap. *@fresh says that it is known to be zero.
  */
 int uo_pool_take_slot(struct uo_region *region, u32 layout, u64 stride, u64 least, u32 *position,
 		      bool *fresh)
@@ -195,7 +203,8 @@ int uo_pool_take_slot(struct uo_region *region, u32 layout, u64 stride, u64 leas
 	struct uo_pool_entry *pool = NULL;
 
 	while (err == -ENOSPC && (pool = uo_pool_next(region, layout, pool)))
-		if (pool->stride != stride / 8 && pool->stride >= least / 8)
+		if (pool->stride != stride / 8 && pool->stride >= least / 8 &&
+		    pool->stride <= stride / 4)
 			err = uo_pool_take(region, layout, (u64)pool->stride * 8, false, position);
 	if (err == -ENOSPC && rest >= least + align && rest - align < stride)
 		err = uo_pool_take(region, layout, rest - align, true, position);

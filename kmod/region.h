@@ -26,6 +26,7 @@ struct uo_region {
 	struct uo_header *header; /* its first page; the arrays beyond are tables like the rest */
 	struct uo_memory memory;
 	u64 id;
+	atomic_t strays; /* writable mappings that have gone without belonging to a client */
 	bool closing; /* nobody is left, so reaping can stop */
 
 	struct mutex lock; /* covers the tables, and the members down to death_lock */
@@ -107,6 +108,7 @@ static inline int uo_breathe(void)
 /* What the table logic needs of its host: memory.c, sleep.c and mmap.c, or the native rig. */
 int uo_control_grow(struct uo_memory *memory, u32 offset, u32 size);
 int uo_memory_grant(struct uo_memory *memory, u64 offset, u64 size);
+void uo_memory_revoke(struct uo_memory *memory, u64 offset, u64 size);
 int uo_memory_commit(struct uo_memory *memory, u64 offset, u64 size);
 void uo_memory_discard(struct uo_memory *memory, u64 offset, u64 size);
 void *uo_memory_copy_in(struct uo_memory *memory, u64 address, size_t size);
@@ -160,7 +162,7 @@ void uo_name_set(struct uo_region *region, const struct uo_key *key, u64 value);
 /* object.c */
 const struct uo_chunk_entry *uo_object_chunk(const struct uo_region *region, u64 ref);
 int uo_object_check(struct uo_window *window, u64 ref);
-int uo_object_is_live(struct uo_region *region, u64 ref);
+int uo_object_is_nameable(struct uo_region *region, u64 ref);
 int uo_object_check_target(const struct uo_region *region, const struct uo_field_entry *field,
 			   u64 ref);
 int uo_object_new(struct uo_region *region, const struct uo_recipe *recipe, u64 *ref);

@@ -40,8 +40,10 @@ static u32 uo_shape_fit(const struct uo_shape *shape, u32 chunks_left, u32 *chun
 {
 	u64 least = DIV_ROUND_UP(uo_shape_bytes(shape, 1), UO_CHUNK_SIZE);
 	u64 per_slot = shape->stride + shape->nr_cpus * shape->cells, slots = 0, n;
+	/* Saving a little must not cost a small heap most of its chunks. */
+	u64 most = min_t(u64, least + MOST_SHAPES, max_t(u64, least, chunks_left / 16));
 
-	for (n = least; n <= chunks_left && n < least + MOST_SHAPES; n++) {
+	for (n = least; n <= most && n <= chunks_left; n++) {
 		u64 bytes = uo_chunk_bytes(n);
 
 		slots = bytes / per_slot;
@@ -72,12 +74,17 @@ int uo_span_grant(struct uo_region *region, u32 layout, u64 stride)
 	slots = uo_shape_fit(&shape, uo_span_chunks_left(region), &chunks);
 	if (!slots)
 		return -ENOSPC;
-	err = uo_table_grow(region, struct uo_chunk_entry, UO_AT_CHUNKS, index, chunks)	  ?:
-		      uo_memory_commit(&region->memory, index * sizeof(u32), sizeof(u32)) ?:
+	err = uo_memory_commit(&region->memory, index * sizeof(u32), sizeof(u32)) ?:
 		      uo_memory_grant(&region->memory, uo_chunk_bytes(index),
 				      uo_chunk_bytes(chunks));
 	if (err)
 		return err;
+	/* Tables never shrink, so this one grows only for a span that could be had. */
+	err = uo_table_grow(region, struct uo_chunk_entry, UO_AT_CHUNKS, index, chunks);
+	if (err) {
+		uo_memory_revoke(&region->memory, uo_chunk_bytes(index), uo_chunk_bytes(chunks));
+		return err;
+	}
 
 	span = uo_chunk_entry(region, index);
 	span->layout = layout;
@@ -141,6 +148,12 @@ static int uo_span_quiesce(struct uo_region *region, const struct uo_chunk_entry
 	return word ? 0 : -ENOMEM;
 }
 
+static void uo_span_discard(struct uo_region *region, u32 index)
+{
+	uo_memory_discard(&region->memory, uo_chunk_bytes(index),
+			  uo_chunk_bytes(uo_chunk_entry(region, index)->nr_chunks));
+}
+
 /* Readies an unleased span for a pass from its first slot. */
 int uo_span_begin_pass(struct uo_region *region, u32 index)
 {
@@ -150,8 +163,10 @@ int uo_span_begin_pass(struct uo_region *region, u32 index)
 	if (span->trimmed) {
 		err = uo_memory_commit(&region->memory, uo_chunk_bytes(index),
 				       uo_chunk_bytes(span->nr_chunks));
-		if (err)
+		if (err) {
+			uo_span_discard(region, index);
 			return err;
+		}
 		WRITE_ONCE(span->trimmed, false);
 		WRITE_ONCE(region->trimmed_chunks, region->trimmed_chunks - span->nr_chunks);
 	}
@@ -223,7 +238,7 @@ int uo_span_trim(struct uo_region *region, u32 index)
 	/* A free header holds the generation of the slot's next object, so this is high enough. */
 	WRITE_ONCE(span->floor, max(span->floor, census.newest));
 	/* Stale readers may have faulted pages back into a span that was trimmed before. */
-	uo_memory_discard(&region->memory, uo_chunk_bytes(index), uo_chunk_bytes(span->nr_chunks));
+	uo_span_discard(region, index);
 	if (span->trimmed)
 		return 0;
 	WRITE_ONCE(span->trimmed, true);

@@ -58,6 +58,9 @@ static int open_device(int mode, struct uo_version *version)
 		return uo_fail(
 			fd, "permission to open " UO_DEVICE " is refused: join the group "
 			    "'unsafeobj' and log in again, or allow the device in this container");
+	if (fd == -EMEDIUMTYPE)
+		return uo_fail(fd, UO_DEVICE
+			       " must be a node on devtmpfs or tmpfs: bind-mount the host's");
 	if (fd < 0)
 		return uo_fail(fd, "cannot open " UO_DEVICE ": %s", uo_meaning(fd));
 	error = check_version(fd, version);

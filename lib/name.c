@@ -55,6 +55,23 @@ uint64_t uo_name_value(const struct uo_heap *heap, unsigned int space, const cha
 	return name_value(heap, space, name, length);
 }
 
+static bool owner_lives(const struct uo_heap *heap, uint64_t ref)
+{
+	uo_token owner = uo_owner(heap, (uo_ref)ref);
+
+	return (!owner || uo_alive(heap, owner)) && uo_is_live(heap, (uo_ref)ref);
+}
+
+/* A name goes with its object, and an owned object with its client, even before it is reaped. */
+static inline bool is_nameable(const struct uo_heap *heap, uint64_t ref)
+{
+	uint64_t head = uo_get_ordered(uo_head_(heap, ref));
+
+	if (uo_unlikely_(!uo_head_matches(head, ref)))
+		return false;
+	return uo_likely_(!(head & UO_HEAD_OWNER)) || owner_lives(heap, ref);
+}
+
 /* The live object called @name, or UO_NULL. Sets no errno. */
 static uo_ref find(const struct uo_heap *heap, const char *name, size_t length)
 {
@@ -62,7 +79,7 @@ static uo_ref find(const struct uo_heap *heap, const char *name, size_t length)
 
 	/* A name that is rebound as its old object is freed is never unbound: look once more. */
 	while ((ref = name_value(heap, UO_SPACE_OBJECTS, name, length)) && ref != stale) {
-		if (uo_likely_(uo_head_matches(uo_get_ordered(uo_head_(heap, ref)), ref)))
+		if (uo_likely_(is_nameable(heap, ref)))
 			return (uo_ref)ref;
 		stale = ref;
 	}
@@ -268,7 +285,7 @@ bool uo_next_name(const struct uo_heap *heap, struct uo_name *name)
 		name->cursor_ += entry->units;
 		/* As in find(), a stale object may be one that the name has just left. */
 		while (copy_entry(heap, entry, name) && name->ref != stale) {
-			if (uo_is_live(heap, name->ref))
+			if (is_nameable(heap, name->ref))
 				return true;
 			stale = name->ref;
 		}

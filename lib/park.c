@@ -94,7 +94,8 @@ int uo_give_permit(struct uo_heap *heap, uo_parker *parker)
 	uo_inject("unpark.begun");
 	state = uo_swap(parker, UO_PARKER_PERMIT);
 	uo_inject("unpark.swapped");
-	if (state == UO_PARKER_IN_MODULE)
+	/* Whoever left a permit here may have stopped short of its wake-up. */
+	if (state == UO_PARKER_IN_MODULE || state == UO_PARKER_PERMIT)
 		return uo_wake(heap, parker, UO_ALL);
 	return state == UO_PARKER_IN_FUTEX ? wake_futex(parker) : 0;
 }

@@ -32,6 +32,11 @@ int uo_memory_grant(struct uo_memory *memory, u64 offset, u64 size)
 	return uo_memory_commit(memory, offset, size);
 }
 
+void uo_memory_revoke(struct uo_memory *memory, u64 offset, u64 size)
+{
+	uo_memory_discard(memory, offset, size);
+}
+
 void uo_memory_discard(struct uo_memory *memory, u64 offset, u64 size)
 {
 	if (madvise(memory->objects + offset, size, MADV_REMOVE))

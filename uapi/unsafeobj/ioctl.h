@@ -225,7 +225,7 @@ struct uo_watch_args {
 };
 
 #define UO_EVENT_NOTIFY 1 /* value is the watch's cookie */
-#define UO_EVENT_DEATH 2 /* value is the client's token */
+#define UO_EVENT_DEATH 2 /* value is the client's token, or 0 for writers that never joined */
 #define UO_EVENT_LOST 3 /* value deaths fell out of the log unread */
 
 struct uo_event {

@@ -33,7 +33,10 @@ typedef uint32_t uo_parker;
 /* Takes the permit, waiting for one if need be. It returns 0 in no other case. */
 UO_API int uo_park(struct uo_heap *heap, uo_parker *parker, uo_deadline deadline);
 
-/* The same, asleep in futex(2). It does not wake if an unparker dies half way through its call. */
+/*
+ * The same, asleep in futex(2), where the module cannot help: if an unparker dies or stops half way
+ * through its call, or a reader requeues the futex, only the deadline ends the sleep.
+ */
 UO_API int uo_park_futex(struct uo_heap *heap, uo_parker *parker, uo_deadline deadline);
 
 /* Gives the permit, and wakes either kind of sleeper. No system call unless there is one. */
@@ -95,7 +98,8 @@ UO_INLINE int uo_notify(struct uo_heap *heap, const void *word, uint32_t count)
  * A poller is a descriptor for epoll or io_uring, non-blocking and close-on-exec, which the caller
  * closes. It reads as struct uo_event: one for each client that dies from now on, and one for each
  * watched word that has been notified since it was last reported. Look at a word after watching
- * it, and after a death: a writer may have died between its store and its notify.
+ * it, and after a death: a writer may have died between its store and its notify. While any word
+ * is watched, a death with the token 0 stands for forked children that never became clients.
  */
 UO_API int uo_poller(struct uo_heap *heap);
 UO_API int uo_watch(struct uo_heap *heap, int poller, const void *word, uint64_t cookie);

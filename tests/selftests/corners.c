@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Narrow interleavings and odd sizes, each of which has a line of the module or library to itself. */
+#include <kselftest_harness.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "probe.h"
+#include "ring.h"
+
+#ifdef WITH_URING
+/* Allocations go to a worker, which may start only after the ring's one SQE has been reused. */
+TEST(a_ring_command_outlives_its_sqe)
+{
+	static struct uo_op ops[64];
+	struct uo_heap *heap = new_heap(0);
+	struct io_uring_params params = { .flags = IORING_SETUP_CQSIZE, .cq_entries = 64 };
+	struct io_uring_cqe *cqe;
+	struct io_uring ring;
+
+	pin(0);
+	ASSERT_EQ(io_uring_queue_init_params(1, &ring, &params), 0);
+	for (int i = 0; i < 64; i++) {
+		ops[i] = (struct uo_op){ UO_OP_NEW, .layout = UO_ARRAY_OF(UO_U8), .index = i };
+		uo_prep_op(io_uring_get_sqe(&ring), uo_fd(heap), &ops[i]);
+		ASSERT_EQ(io_uring_submit(&ring), 1);
+	}
+	ASSERT_EQ(io_uring_wait_cqe_nr(&ring, &cqe, 64), 0);
+	for (int i = 0; i < 64; i++)
+		ASSERT_EQ(uo_length(heap, ops[i].result), i);
+	ASSERT_EQ(count_objects(heap), 64);
+}
+#endif
+
+TEST(a_successor_does_not_find_what_the_dead_owned)
+{
+	const struct uo_spec filler = { UO_ARRAY_OF(UO_U8), UO_OWNED };
+	const struct uo_spec spec = { UO_ARRAY_OF(UO_I64), UO_OWNED, 1 };
+	struct uo_heap *heap = new_heap(0);
+	uo_ref ref;
+
+	for (int flags = 0; flags <= UO_EXCL; flags += UO_EXCL) {
+		struct uo_spec again = { spec.layout, spec.flags | flags, 1 };
+
+		/* The reaper comes to the named object last, and has much to do before. */
+		IN_CHILD({
+			for (unsigned int i = 0; i < scaled(500000); i++)
+				MUST(uo_alloc(heap, &filler));
+			again.length += flags * 10;
+			MUST(uo_create(heap, text("owned-%d", flags), &again, &ref) == 1);
+		});
+		ASSERT_EQ(uo_create(heap, text("owned-%d", flags), &again, &ref), 1);
+		settle(heap);
+		ASSERT_EQ(uo_lookup(heap, text("owned-%d", flags)), ref);
+	}
+}
+
+TEST(an_unpark_gets_past_one_that_is_stopped)
+{
+	struct uo_heap *heap = new_heap(0);
+	uo_ref words = uo_new_array(heap, UO_U32, 1);
+	uo_parker *parker = uo_elements(heap, words, UO_U32, NULL);
+	struct uo_field field = field_of(heap, UO_ARRAY_OF(UO_U32), "elements");
+	struct uo_op unpark = uo_make_op(UO_OP_UNPARK, words, &field, 0, 0);
+
+	for (int by_ioctl = 0; by_ioctl < 2; by_ioctl++) {
+		pid_t stopped, sleeper = SPAWN(MUST(!uo_park(heap, parker, UO_FOREVER)));
+
+		EVENTUALLY(uo_sleepers(heap, parker) == 1);
+		stopped = SPAWN(inject("unpark.swapped", 1, SIGSTOP); uo_unpark(heap, parker));
+		ASSERT_EQ(reap(stopped), STOPPED);
+		ASSERT_EQ((by_ioctl ? uo_call : uo_run)(heap, &unpark), 0);
+		ASSERT_EQ(reap(sleeper), 0);
+		slay(stopped);
+	}
+}
+
+TEST(a_poller_hears_of_a_writer_that_never_joined)
+{
+	struct uo_heap *heap = new_heap(0);
+	uint32_t *word = new_words(heap, UO_U32, 1);
+	struct pollfd poller = { uo_poller(heap), POLLIN };
+	struct uo_event events[2];
+
+	ASSERT_EQ(uo_watch(heap, poller.fd, word, 1), 0);
+	ASSERT_EQ(reap(SPAWN(uo_put(word, 1); raise(SIGKILL))), KILLED);
+	ASSERT_EQ(poll(&poller, 1, 20000), 1);
+	ASSERT_EQ(uo_events(poller.fd, events, 2), 1);
+	ASSERT_EQ(events[0].type, UO_EVENT_DEATH);
+	ASSERT_EQ(events[0].value, 0);
+}
+
+TEST(a_free_by_a_writer_that_never_joined_is_not_lost)
+{
+	struct uo_heap *heap = new_heap(2 * MIB);
+	uo_ref array = uo_new_array(heap, UO_U8, 1500 * KIB);
+
+	ASSERT_EQ(reap(SPAWN(inject("free.freed", 1, SIGKILL); uo_free(heap, array))), KILLED);
+	ASSERT_NE(uo_new_array(heap, UO_U8, 1500 * KIB), UO_NULL);
+}
+
+static void *keep_mapping(void *fd)
+{
+	for (;;) {
+		void *p = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, uo_get((int *)fd), 0);
+
+		MUST(p == MAP_FAILED);
+	}
+	return NULL;
+}
+
+/* mmap() counts a writable mapping in f_mapping, and must take it off the same one. */
+TEST(a_reader_that_maps_as_it_attaches_does_not_lock_writers_out)
+{
+	struct uo_attach_args args = { "heap", .flags = UO_RDONLY };
+	struct uo_heap *reader;
+	pthread_t thread;
+	int fd = -1;
+
+	new_heap_and_reader(&reader);
+	ASSERT_EQ(pthread_create(&thread, NULL, keep_mapping, &fd), 0);
+	for (unsigned int i = 0; i < scaled(3000); i++) {
+		uo_put(&fd, open_device());
+		ASSERT_EQ(raw(fd, UO_IOC_ATTACH, &args), 0);
+		close(uo_swap(&fd, -1));
+	}
+	ASSERT_NE(uo_open("heap", 0), NULL);
+}
+
+TEST(an_awkward_size_does_not_take_a_whole_small_heap)
+{
+	struct uo_heap *heap = new_heap(UO_MIN_HEAP_SIZE);
+
+	ASSERT_NE(uo_new_array(heap, UO_U8, 36000), UO_NULL);
+	ASSERT_NE(uo_counter(heap, "counter").ref, UO_NULL);
+	ASSERT_NE(uo_new_array(heap, UO_I64, 1), UO_NULL);
+}
+
+#ifdef __LP64__
+TEST(a_refused_allocation_grows_no_table)
+{
+	struct uo_heap *heap = new_heap(UO_MAX_HEAP_SIZE);
+	uint64_t before = stat_of(heap).control;
+
+	REFUSED(heap, EDQUOT, uo_new_array(heap, UO_U8, 30 * 1024 * MIB));
+	ASSERT_LE(stat_of(heap).control, before + 2 * getpagesize());
+}
+#endif
+
+TEST(a_node_must_be_on_tmpfs)
+{
+	struct stat node;
+
+	ASSERT_EQ(stat(UO_DEVICE, &node), 0);
+	ASSERT_EQ(unshare(CLONE_NEWNS), 0);
+	ASSERT_EQ(mount("ramfs", "/dev", "ramfs", 0, NULL), 0);
+	ASSERT_EQ(mknod(UO_DEVICE, node.st_mode, node.st_rdev), 0);
+	REFUSED(NULL, EMEDIUMTYPE, uo_open(NULL, 0));
+	SAID("tmpfs");
+}
+
+TEST_HARNESS_MAIN
