@@ -16,10 +16,12 @@ static int inject_countdown, inject_signal;
 
 static void __attribute__((constructor)) start(void)
 {
+#ifndef ON_RIG
 	if (access(UO_DEVICE, F_OK)) {
 		puts("TAP version 13\n1..0 # SKIP " UO_DEVICE " is absent");
 		exit(4);
 	}
+#endif
 	MUST(!sched_getaffinity(0, sizeof(usable_cpus), &usable_cpus));
 }
 

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+# Per cent of the full run: ten million inputs natively, and a million calls in the guest.
+FUZZ_PERCENT ?= 100
+FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FUZZ_OBJ := $(O)/obj/tests/fuzz
+HELP += 'make fuzz' 'libFuzzer on the rig, then random calls in the checking guest; FUZZ_PERCENT=100'
+
+$(FUZZ_OBJ)/%.o: OWN_CFLAGS = $(RIG_CFLAGS) -DWITH_URING
+
+ifndef CROSS_COMPILE
+PROGRAMS += $(O)/bin/fuzz-calls
+$(O)/bin/fuzz-calls: OWN_LIBS = -luring
+$(O)/bin/fuzz-calls: $(FUZZ_OBJ)/guest.o $(FUZZ_OBJ)/calls.o $(O)/obj/tests/selftests/util.o \
+		$(O)/obj/tests/selftests/probe.o $(STATIC_LIB)
+	@mkdir -p $(@D)
+	$(LINK)
+endif
+
+$(O)/fuzz-tables: $(FUZZ_OBJ)/calls.o
+$(O)/fuzz-load: OWN_LIBS = -lyajl -lunistring -lm -Wl,--wrap=exit
+$(O)/fuzz-load: $(patsubst %.c,$(O)/obj/%.o,$(wildcard $(addprefix tools/cli/,load*.c graph*.c text.c value.c heap.c)))
+$(O)/fuzz-%: $(FUZZ_OBJ)/%.o $(RIG_LIB)
+	$(LINK) -fsanitize=fuzzer
+
+# run_fuzzer NAME, INPUTS PER CENT, OPTIONS
+run_fuzzer = mkdir -p $(O)/fuzz/corpus/$1 && $(O)/fuzz/fuzz-$1 -runs=$$(($2 * $(FUZZ_PERCENT))) \
+	-timeout=60 -artifact_prefix=$(O)/fuzz/ $(O)/fuzz/corpus/$1 $3 2>$(O)/fuzz/$1.log \
+	&& echo "$1: $$(tail -n 1 $(O)/fuzz/$1.log)" || { tail -n 60 $(O)/fuzz/$1.log; false; }
+
+.PHONY: fuzz fuzz-native fuzz-guest
+fuzz: fuzz-native fuzz-guest
+
+fuzz-native:
+	@tools/deps clang libclang-rt-dev $(CLI_PACKAGES)
+	@+$(SUBMAKE) -s O=$(O)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS)' $(addprefix $(O)/fuzz/fuzz-,verifier tables load)
+	@$(call run_fuzzer,verifier,100000,-max_len=148)
+	@$(call run_fuzzer,tables,1000,-max_len=1024 -len_control=0)
+	@$(call run_fuzzer,load,1000,-seed_inputs=tests/dump/version1.json)
+
+fuzz-guest:
+	@+tools/vm/run --kernel debug --unload --timeout 3600 -- fuzz-calls $$((10000 * $(FUZZ_PERCENT))) $(SEED)

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A workload that uses every feature, and checks as it goes. storm.c and threads.c drive it. */
+#ifndef UO_STRESS_WORK_H
+#define UO_STRESS_WORK_H
+
+#include <unsafeobj/lock.h>
+#include <unsafeobj/metrics.h>
+#include <unsafeobj/queue.h>
+#include <unsafeobj/semaphore.h>
+
+#include "../selftests/probe.h"
+
+#define SEATS 4
+#define ACCOUNTS 8
+#define PERMITS 2
+#define HELD 16
+#define MAILBOXES 8
+#define NAMES 32
+#define REMEMBERED 256 /* deliveries per seat; more than the queue holds */
+
+/* What one seat's workers have begun and have seen finish. One worker has a seat at a time. */
+struct tally {
+	_Alignas(8) uint64_t steps;
+	uint64_t adds_begun, adds_done; /* to its own sum, and then to the common one */
+	uint64_t swaps_begun, swaps_done; /* on its lane of the common word */
+	uint64_t sends_begun, sends_done;
+	uint64_t receives_begun, receives_done;
+	uint64_t delivered[REMEMBERED]; /* of its own messages */
+};
+
+struct bank {
+	_Alignas(8) int64_t balances[ACCOUNTS];
+};
+
+/* The parts that the workload needs checked access to are declared; the rest is just shared. */
+struct world {
+	_Alignas(8) uint64_t lanes; /* 16 bits for each seat */
+	uint64_t bell;
+	uint64_t holders[PERMITS];
+	uint64_t mailboxes[MAILBOXES];
+	uint64_t nr_delivered;
+	uint64_t adds_in_doubt;
+	struct tally tallies[SEATS];
+	uo_parker parkers[SEATS];
+};
+
+struct worker {
+	struct uo_heap *heap;
+	struct world *world;
+	struct bank *bank;
+	struct uo_lock lock;
+	struct uo_semaphore semaphore;
+	struct uo_queue *queue;
+	struct uo_counter own_sums, common_sum;
+	struct uo_gauge gauge;
+	struct uo_histogram histogram;
+	struct uo_field lanes;
+	uint64_t random;
+	uint64_t last_received[SEATS];
+	uo_ref held[HELD];
+	unsigned int seat;
+};
+
+/* Opens the heap @name, and makes whatever is missing in it. */
+void worker_open(struct worker *worker, const char *name, unsigned int seat, uint64_t seed);
+void worker_close(struct worker *worker);
+/* One random operation. A guest has no seat, and does only what needs none. */
+void worker_step(struct worker *worker, bool guest);
+/* After @seat's worker has died: nothing that it saw finish is lost, and at most one more happened. */
+void audit_seat(struct worker *auditor, unsigned int seat);
+/* After all have died: the sums hold, the queue flows, and nothing is left held. */
+void audit_all(struct worker *auditor);
+
+#endif
