@@ -34,8 +34,9 @@ wait
 cd "$work"
 awk '
 	BEGIN { print "TAP version 13" }
+	FNR == 1 { route = FILENAME; sub(/.tap$/, "", route) }
 	/^(TAP version|1\.\.)/ { next }
 	/^not ok / { failed = 1 }
-	/^(not )?ok / { sub(/ok [0-9]+/, "ok " ++count " " substr(FILENAME, 1, length(FILENAME) - 4) ":") }
+	/^(not )?ok / { sub(/ok [0-9]+/, "ok " ++count " " route ":") }
 	{ print }
 	END { print "1.." count; exit failed }' "${@/%/.tap}"

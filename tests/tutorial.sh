@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# Follows docs/tutorial.md against a private install: its cc commands here, and the others in a guest
-# as an ordinary user. Prints TAP. Arguments, such as --kernel 6.1, go to tools/vm/run.
+# Follows docs/tutorial.md against a private install: its cc commands here, and the others in a
+# guest as an ordinary user. Prints TAP. Arguments, such as --kernel 6.1, go to tools/vm/run.
 
 # shellcheck source-path=SCRIPTDIR
 . "$(dirname -- "$0")/../tools/vm/lib/common.sh"
@@ -23,7 +23,10 @@ awk '
 	/^## / { title = substr($0, 4) }
 	/^```$/ { kind = "" }
 	kind == "c" { if (!file) file = $2; print >file }
-	kind == "console" && /^\$ cc / { print substr($0, 3), "-Wall -Wextra -Werror" >"build"; next }
+	kind == "console" && /^\$ cc / {
+		print substr($0, 3), "-Wall -Wextra -Werror" >"build"
+		next
+	}
 	kind == "console" { print >(block ".expected") }
 	kind == "console" && /^\$ / {
 		print "cat <<\\EOF\n" $0 "\nEOF\n" substr($0, 3) >(block ".sh")

@@ -38,7 +38,8 @@ fetch_root()
 		release=$(ls /lib/modules)
 		cd /tmp
 		apt-get download "linux-image-$release"
-		dpkg-deb --fsys-tarfile ./*.deb | tar -x -C / --wildcards "./boot/*" "./lib/*/modules.*"
+		dpkg-deb --fsys-tarfile ./*.deb |
+			tar -x -C / --wildcards "./boot/*" "./lib/*/modules.*"
 		touch "/lib/modules/$release/modules.dep"
 		rm ./*.deb
 		apt-get clean' >apt.log 2>&1 || die "found no kernel for the root: $(tail apt.log)"

@@ -49,7 +49,8 @@ test_system()
 		check "man $page finds its page" shows '^DESCRIPTION'
 	done
 	check "the completion is where bash looks" \
-		cmp "$clone/tools/cli/unsafeobj.bash" "$root$1/share/bash-completion/completions/unsafeobj"
+		cmp "$clone/tools/cli/unsafeobj.bash" \
+		"$root$1/share/bash-completion/completions/unsafeobj"
 
 	awk '/^```/ && code { exit } code; /^```c$/ { code = 1 }' "$clone/README.md" |
 		"${SUDO[@]}" tee "$root/root/example.c" >/dev/null
