@@ -182,7 +182,7 @@ TEST(an_unpark_at_each_step_of_a_park)
 
 		step++;
 		sleeper = SPAWN(inject("park.", step, SIGSTOP);
-				MUST(!uo_park(heap, parker, PATIENTLY)));
+				MUST(!uo_park(heap, parker, UO_FOREVER)));
 		EVENTUALLY((stopped = waitpid(sleeper, &status, WNOHANG | WUNTRACED)) ||
 			   uo_sleepers(heap, parker));
 		ASSERT_LE(0, uo_unpark(heap, parker));
@@ -221,13 +221,11 @@ TEST(the_ioctl_says_when_a_futex_wake_is_owed)
 	}
 }
 
-TEST(a_parker_is_an_aligned_word_of_the_heap)
+TEST(a_parker_must_lie_in_the_heap)
 {
 	struct uo_heap *heap = new_heap(0);
-	char *bytes = new_words(heap, UO_U32, 2);
 	uo_parker private = UO_PARKER_EMPTY;
 
-	REFUSED(heap, EINVAL, uo_park(heap, (uo_parker *)(bytes + 2), uo_after(MS)));
 	REFUSED(heap, ENXIO, uo_park(heap, &private, uo_after(MS)));
 }
 

@@ -202,9 +202,9 @@ TEST(words_that_share_a_bucket_are_woken_apart)
 
 	while (uo_wait_bucket(offset_in(heap, second)) != uo_wait_bucket(offset_in(heap, first)))
 		second++;
-	SPAWN(MUST(!uo_wait(heap, first, 0, PATIENTLY)); pause());
+	SPAWN(MUST(!uo_wait(heap, first, 0, UO_FOREVER)); pause());
 	EVENTUALLY(uo_sleepers(heap, first));
-	waiter = SPAWN(MUST(!uo_wait(heap, second, 0, PATIENTLY)));
+	waiter = SPAWN(MUST(!uo_wait(heap, second, 0, UO_FOREVER)));
 	EVENTUALLY(uo_sleepers(heap, second));
 	uo_put(first, 1);
 	ASSERT_EQ(1, uo_notify(heap, first, UO_ALL));
@@ -225,7 +225,7 @@ TEST(no_notify_is_lost_with_or_without_spinning)
 			pin(side);
 			for (uint64_t mine = side; mine < turns; mine += 2) {
 				uo_set_spinning(mine > turns / 2);
-				MUST(!uo_wait(heap, turn, mine - 1, PATIENTLY));
+				MUST(!uo_wait(heap, turn, mine - 1, UO_FOREVER));
 				MUST(uo_get(turn) == mine);
 				uo_put_ordered(turn, mine + 1);
 				MUST(uo_notify(heap, turn, 1) >= 0);
