@@ -4,6 +4,7 @@
 # shellcheck source=tests/guest/tap
 . "$(dirname "$0")/tap"
 
+# shellcheck disable=SC2317 # check calls it
 succeeded_with()
 {
 	ended 0 && shows "$@"

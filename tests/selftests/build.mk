@@ -43,8 +43,8 @@ $(O)/bin/test-symbols: $(SELFTEST_OBJ)/symbols.o $(SELFTEST_HELPERS:%=$(SELFTEST
 
 $(SELFTEST_OBJ)/cxx.o: tests/selftests/cxx.cc
 	@mkdir -p $(@D)
-	$(CXX) -std=gnu++11 $(WARNINGS) $(INCLUDES) -isystem $(O)/selftests $(CPPFLAGS) $(CXXFLAGS) \
-		-MMD -MP -c -o $@ $<
+	$(CXX) -std=gnu++11 $(WARNINGS) $(INCLUDES) -isystem $(O)/selftests $(CPPFLAGS) \
+		$(CXXFLAGS) -MMD -MP -c -o $@ $<
 
 $(O)/bin/test-cxx: $(SELFTEST_OBJ)/cxx.o $(STATIC_LIB)
 	@mkdir -p $(@D)

@@ -222,7 +222,7 @@ TEST_F(scenario, fork)
 		EVENTUALLY(count_objects(heap) == 2);
 		MUST(uo_alive(heap, seen->parent) && uo_is_live(heap, seen->owned));
 
-		/* Not SPAWN(): this child outlives its parent, with the descriptor and the mapping. */
+		/* Not SPAWN(): this child outlives its parent, and keeps the heap mapped. */
 		if (!fork()) {
 			EVENTUALLY(!uo_alive(heap, seen->parent) && !uo_is_live(heap, seen->owned));
 			*kept = stamped(7);

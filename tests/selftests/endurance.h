@@ -139,7 +139,7 @@ static inline void dead_waiter(struct uo_heap *heap, unsigned int rounds)
 		EVENTUALLY(uo_sleepers(heap, round) == 4);
 		for (int i = 0; i < 2; i++)
 			kill(victims[i], SIGKILL);
-		/* In even rounds the wake races with the deaths. In odd ones no death can help it. */
+		/* In even rounds the wake races with the deaths; in odd ones none can help. */
 		if (r % 2) {
 			MUST(reap(victims[0]) == KILLED && reap(victims[1]) == KILLED);
 			EVENTUALLY(uo_sleepers(heap, round) == 2);
