@@ -3,6 +3,7 @@
 #ifndef CLI_H
 #define CLI_H
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <unsafeobj.h>
 #include <yajl/yajl_gen.h>
@@ -77,6 +78,7 @@ void *must_have(void *allocation);
 
 /* A string to free. */
 char *format(const char *format, ...) PRINTF(1, 2);
+char *vformat(const char *format, va_list args) PRINTF(1, 0);
 
 /* Makes room in @array, null at first, for element number @count. */
 void *grow(void *array, size_t count, size_t element_size);

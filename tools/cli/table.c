@@ -69,12 +69,11 @@ void table_cell(struct libscols_table *table, const char *format, ...)
 {
 	va_list args;
 	char *text;
-	int length;
 
 	va_start(args, format);
-	length = vasprintf(&text, format, args);
+	text = vformat(format, args);
 	va_end(args);
-	table_bytes(table, must_have(length < 0 ? NULL : text), length);
+	table_bytes(table, text, strlen(text));
 	free(text);
 }
 

@@ -58,16 +58,22 @@ void *must_have(void *allocation)
 	return allocation;
 }
 
+char *vformat(const char *format, va_list args)
+{
+	char *text;
+
+	return must_have(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
 char *format(const char *format, ...)
 {
 	va_list args;
 	char *text;
-	int length;
 
 	va_start(args, format);
-	length = vasprintf(&text, format, args);
+	text = vformat(format, args);
 	va_end(args);
-	return must_have(length < 0 ? NULL : text);
+	return text;
 }
 
 void *grow(void *array, size_t count, size_t element_size)
