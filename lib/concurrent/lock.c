@@ -8,10 +8,10 @@
  * winner holds the lock like any other holder before it touches the log. If it is killed in turn,
  * its own token is the dead one, and the next taker recovers and is told.
  *
- * Waking. A waiter counts itself and then sleeps if the word is unchanged; a release clears the word
- * and then wakes one sleeper if any is counted. That one takes the lock or finds it held, and either
- * way another release is to come. A death wakes every sleeper, and turns back one on its way to
- * sleep, which read the death count before it judged the holder alive.
+ * Waking. A waiter counts itself and then sleeps if the word is unchanged; a release clears the
+ * word and then wakes one sleeper if any is counted. That one takes the lock or finds it held, and
+ * either way another release is to come. A death wakes every sleeper, and turns back one on its way
+ * to sleep, which read the death count before it judged the holder alive.
  *
  * On x86 the release has no fence, so it may load the count while its store is still in the CPU's
  * buffer. To miss a waiter, that store must stay there while the waiter counts itself, enters the
@@ -26,7 +26,10 @@
 #define BASE_LAYOUT "uo.lock"
 #define CACHE_LINE 64
 
-/* A waiter stays away for the first of these, in nanoseconds, and doubles that up to the last. */
+/*
+ * A waiter stays away for the first of these, in nanoseconds, and doubles that up to the last. Less
+ * suits long sections a little better, but may not give a new holder time to fetch its cache lines.
+ */
 #define FIRST_BACKOFF 1000
 #define LAST_BACKOFF 16000
 

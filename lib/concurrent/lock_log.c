@@ -64,7 +64,7 @@ static void *field_of(const struct uo_heap *heap, const struct undo *undo)
 
 	if (!size || undo->offset % size || !uo_is_live(heap, undo->object))
 		return NULL;
-	/* The module is about to free what the dead owned, and the slot may go to another object. */
+	/* The module is about to free what the dead owned, and the slot may then be reused. */
 	owner = uo_owner(heap, undo->object);
 	if (owner && !uo_alive(heap, owner))
 		return NULL;

@@ -10,10 +10,11 @@
  * the set is no larger than the limit that it read. Each change raises a version, so a scan that
  * began before the change cannot lower reach.
  *
- * No lost wake-up. A waiter counts itself, reads the gate, and then looks for a permit. Whoever frees
- * one then looks at the count, so one of them sees the other. Moving the gate turns back those on
- * their way to sleep, and one sleeper is woken for the one permit; it looks before it gives up. A
- * new limit wakes all, and so does a death at any step. tests/models/semaphore.pml checks both.
+ * No lost wake-up. A waiter counts itself, reads the gate, and then looks for a permit. Whoever
+ * frees one then looks at the count, so one of them sees the other. Moving the gate turns back
+ * those on their way to sleep, and one sleeper is woken for the one permit; it looks before it
+ * gives up. A new limit wakes all, and so does a death at any step. tests/models/semaphore.pml
+ * checks both.
  *
  * Every access to these words is sequentially consistent.
  */
@@ -159,7 +160,7 @@ static int take(struct uo_semaphore semaphore, uo_token self)
 			}
 			if (count_held(semaphore, 0, limits.reach) >= limits.limit)
 				return -1;
-			/* Rivals then meet on one word, rather than both claim and both back out. */
+			/* Rivals then meet on one word, and do not both claim and back out. */
 			first = 0;
 		}
 		permit = claim(semaphore, first, limits.limit, self);
