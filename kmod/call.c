@@ -85,7 +85,8 @@ static void uo_key_drop(struct uo_region *region, const struct uo_key *key)
 	uo_memory_drop_copy(&region->memory, (void *)key->text, key->length);
 }
 
-static long uo_call_register(const struct uo_access *access, struct uo_register_args __user *arg)
+static noinline long uo_call_register(const struct uo_access *access,
+				      struct uo_register_args __user *arg)
 {
 	struct uo_region *region = access->region;
 	struct uo_register_args args;
@@ -115,7 +116,7 @@ static long uo_call_register(const struct uo_access *access, struct uo_register_
 	return args.fault && copy_to_user(arg, &args, sizeof(args)) ? -EFAULT : ret;
 }
 
-static long uo_call_create(struct uo_region *region, struct uo_create_args __user *arg)
+static noinline long uo_call_create(struct uo_region *region, struct uo_create_args __user *arg)
 {
 	struct uo_create_args args;
 	struct uo_recipe recipe;
@@ -147,7 +148,7 @@ drop_key:
 	return ret >= 0 && put_user(args.ref, &arg->ref) ? -EFAULT : ret;
 }
 
-static long uo_call_bind(struct uo_region *region, struct uo_bind_args __user *arg)
+static noinline long uo_call_bind(struct uo_region *region, struct uo_bind_args __user *arg)
 {
 	struct uo_bind_args args;
 	struct uo_key key;
@@ -190,7 +191,7 @@ static long uo_call_sleep(const struct uo_access *access, const void __user *arg
 {
 	struct uo_sleep_args args;
 
-	if (copy_from_user(&args, arg, sizeof(args)))
+	if (uo_copy_words(&args, arg, sizeof(args)))
 		return -EFAULT;
 	if (args.size == 4 && args.expected > U32_MAX)
 		return -EINVAL;
@@ -203,7 +204,7 @@ static long uo_call_wake(struct uo_region *region, const void __user *arg, bool 
 	struct uo_wake_args args;
 	int err;
 
-	if (copy_from_user(&args, arg, sizeof(args)))
+	if (uo_copy_words(&args, arg, sizeof(args)))
 		return -EFAULT;
 	if (args.reserved || args.count > (query ? 0 : UO_ALL))
 		return -EINVAL;
@@ -220,9 +221,9 @@ long uo_region_call(const struct uo_access *access, unsigned int cmd, void __use
 
 	switch (cmd) {
 	case UO_IOC_OP:
-		return uo_op_call(access, arg, 0);
+		return uo_batch_one(access, arg, 0);
 	case UO_IOC_BATCH:
-		return uo_op_batch(access, arg, 0);
+		return uo_batch_many(access, arg, 0);
 	case UO_IOC_SLEEP:
 		return uo_call_sleep(access, arg);
 	case UO_IOC_SLEEPERS:

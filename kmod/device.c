@@ -109,6 +109,7 @@ static long uo_device_join(const struct file *file, struct uo_join_args __user *
 	return uo_anchor_token(file, anchor, &token) ?: put_user(token, &arg->token);
 }
 
+/* The calls that the region does not know. Their large arguments stay off the hot calls' stack. */
 static noinline long uo_device_call(struct file *file, unsigned int cmd, void __user *arg)
 {
 	const struct uo_access *access = uo_file_access(file);
@@ -133,7 +134,7 @@ static noinline long uo_device_call(struct file *file, unsigned int cmd, void __
 	case UO_IOC_POLLER:
 		return uo_poller_open(uo_heap_of(access->region));
 	default:
-		return uo_region_call(access, cmd, arg);
+		return -ENOTTY;
 	}
 }
 
@@ -141,9 +142,11 @@ static long uo_device_ioctl(struct file *file, unsigned int cmd, unsigned long a
 {
 	const struct uo_access *access = uo_file_access(file);
 
-	/* The one call that must cost little more than the system call around it. */
-	if (likely(cmd == UO_IOC_OP && access))
-		return uo_op_call(access, (void __user *)arg, 0);
+	if (likely(access && cmd == UO_IOC_OP))
+		return uo_batch_one(access, (void __user *)arg, 0);
+	if (likely(access && _IOC_NR(cmd) >= _IOC_NR(UO_IOC_REGISTER) &&
+		   _IOC_NR(cmd) <= _IOC_NR(UO_IOC_SLEEPERS)))
+		return uo_region_call(access, cmd, (void __user *)arg);
 	return uo_device_call(file, cmd, (void __user *)arg);
 }
 
@@ -162,9 +165,9 @@ static int uo_device_uring_cmd(struct io_uring_cmd *command, unsigned int issue_
 		return -EINVAL;
 	switch (command->cmd_op) {
 	case UO_IOC_OP:
-		return uo_uring_finish(command, uo_op_call(access, arg, mode), issue_flags);
+		return uo_uring_finish(command, uo_batch_one(access, arg, mode), issue_flags);
 	case UO_IOC_BATCH:
-		return uo_uring_finish(command, uo_op_batch(access, arg, mode), issue_flags);
+		return uo_uring_finish(command, uo_batch_many(access, arg, mode), issue_flags);
 	default:
 		return -ENOTTY;
 	}

@@ -4,6 +4,7 @@
 #define UO_ENV_H
 
 #include <linux/atomic.h>
+#include <linux/fault-inject-usercopy.h>
 #include <linux/log2.h>
 #include <linux/math64.h>
 #include <linux/mm.h>

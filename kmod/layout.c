@@ -5,28 +5,6 @@
  */
 #include "region.h"
 
-const struct uo_layout_entry *uo_layout_get(const struct uo_region *region, u32 id)
-{
-	/* Pairs with uo_layout_add(). */
-	u32 count = smp_load_acquire(&region->header->nr_layouts);
-
-	if (id - 1 >= count)
-		return NULL;
-	return uo_layout_entry(region, array_index_nospec(id, count + 1));
-}
-
-const struct uo_field_entry *uo_layout_field(const struct uo_region *region,
-					     const struct uo_layout_entry *layout, u32 index)
-{
-	/* Both loads pair with uo_layout_set_fields(). */
-	u32 count = smp_load_acquire(&layout->nr_fields);
-	u32 first = smp_load_acquire(&layout->first_field); /* see above */
-
-	if (index >= count)
-		return NULL;
-	return uo_field_entry(region, first + array_index_nospec(index, count));
-}
-
 /* Printable ASCII without spaces, then zeros to the end, so that memcmp() compares two. */
 static bool uo_ident_is_valid(const char *ident)
 {

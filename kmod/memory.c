@@ -221,19 +221,14 @@ void uo_memory_drop_copy(struct uo_memory *memory, void *copy, size_t size)
 		uo_user_refund(memory->payer, UO_BYTES, size);
 }
 
-/*
- * The address of @offset, which must be in granted space, until the window moves or closes; or
- * NULL, with the window closed, if the page cannot be had. The reference keeps the page from being
- * migrated or swapped out, so it is the one that processes map.
- */
-void *uo_window_at(struct uo_window *window, u64 offset)
+/* The reference keeps the page from being migrated or swapped out, so processes map the same one. */
+void *uo_window_move(struct uo_window *window, u64 offset)
 {
 	pgoff_t index = offset >> PAGE_SHIFT;
 	struct page *page;
 
-	if (likely(window->page && window->index == index))
-		return window->address + offset_in_page(offset);
-	uo_window_close(window);
+	if (window->page)
+		uo_window_close(window);
 	page = find_get_page(window->memory->objects, index);
 	if (unlikely(!page || !PageUptodate(page))) {
 		if (page)

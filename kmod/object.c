@@ -5,30 +5,6 @@
 #define SPARE_ROOM 32 /* for fields appended to a named object; or half its size, if more */
 #define LINE 64 /* named objects are hot, so each starts a cache line */
 
-/* The chunk of the slot that @ref names, live or not; NULL if it names none. */
-const struct uo_chunk_entry *uo_object_chunk(const struct uo_region *region, u64 ref)
-{
-	/* Pairs with uo_span_grant(). */
-	u32 count = smp_load_acquire(&region->header->nr_chunks);
-	const struct uo_chunk_entry *chunk;
-
-	if (uo_ref_chunk(ref) >= count)
-		return NULL;
-	chunk = uo_chunk_entry(region, array_index_nospec(uo_ref_chunk(ref), count));
-	return uo_chunk_has_slot(chunk, ref) ? chunk : NULL;
-}
-
-/* Is @ref, which names a slot, live? */
-int uo_object_check(struct uo_window *window, u64 ref)
-{
-	u64 *word = uo_window_head(window, ref);
-
-	if (!word)
-		return -ENOMEM;
-	/* Pairs with the release that ends an allocation, here or in the library. */
-	return uo_head_matches(smp_load_acquire(word), ref) ? 0 : -ESTALE;
-}
-
 /*
  * Under region->lock: is any @ref live, and not about to be freed for its owner's death? It brings
  * no trimmed page back.

@@ -69,12 +69,12 @@ static int uo_op_locate(struct uo_region *region, const struct uo_op *op, struct
 #define LOAD(p) ((u64)READ_ONCE(*(p)))
 #define STORE(p, value) ({ WRITE_ONCE(*(p), value); })
 
-static u64 uo_word_load(const void *word, u32 size)
+static __always_inline u64 uo_word_load(const void *word, u32 size)
 {
 	return BY_SIZE(size, LOAD, word);
 }
 
-static u64 uo_word_cas(void *word, u32 size, u64 old, u64 new)
+static __always_inline u64 uo_word_cas(void *word, u32 size, u64 old, u64 new)
 {
 	return BY_SIZE(size, cmpxchg, word, old, new);
 }
@@ -155,7 +155,7 @@ static int uo_op_word(struct uo_place *place, struct uo_op *op)
 }
 
 /* Loads the cell, checks the generation, and only then swaps: see uo_counter_mask(). */
-static int uo_op_cell_add(struct uo_place *place, const struct uo_op *op)
+static noinline int uo_op_cell_add(struct uo_place *place, const struct uo_op *op)
 {
 	int tries, err = -EAGAIN;
 
@@ -178,7 +178,8 @@ static int uo_op_cell_add(struct uo_place *place, const struct uo_op *op)
 	return err;
 }
 
-static int uo_op_cell_sum(struct uo_region *region, struct uo_place *place, struct uo_op *op)
+static noinline int uo_op_cell_sum(struct uo_region *region, struct uo_place *place,
+				   struct uo_op *op)
 {
 	u64 cells = uo_chunk_cells(place->chunk, op->ref) + 8 * op->index, sum, cpu;
 	u64 *cell = uo_window_at(&place->window, place->offset);
@@ -200,7 +201,7 @@ static int uo_op_cell_sum(struct uo_region *region, struct uo_place *place, stru
 	return err;
 }
 
-static int uo_op_bulk(struct uo_place *place, const struct uo_op *op)
+static noinline int uo_op_bulk(struct uo_place *place, const struct uo_op *op)
 {
 	char __user *data = u64_to_user_ptr(op->data);
 	u64 done, step;
@@ -254,8 +255,8 @@ static int uo_op_unpark(struct uo_region *region, struct uo_place *place, struct
 }
 
 /* The protocol of lib/park.c. */
-static int uo_op_park(const struct uo_access *access, struct uo_place *place,
-		      const struct uo_op *op)
+static noinline int uo_op_park(const struct uo_access *access, struct uo_place *place,
+			       const struct uo_op *op)
 {
 	struct uo_sleep_args args = { place->offset, UO_PARKER_IN_MODULE, op->value, sizeof(u32) };
 	s64 old;
@@ -297,7 +298,7 @@ static int uo_op_field(const struct uo_access *access, struct uo_place *place, s
 	}
 }
 
-static int uo_op_new(struct uo_region *region, struct uo_op *op)
+static noinline int uo_op_new(struct uo_region *region, struct uo_op *op)
 {
 	struct uo_recipe recipe = { op->layout, op->size, op->index, op->value };
 	int err;
@@ -314,81 +315,44 @@ static int uo_op_new(struct uo_region *region, struct uo_op *op)
 	return err;
 }
 
-static int uo_op_run(const struct uo_access *access, struct uo_op *op, unsigned int mode)
+static int uo_op_dispatch(const struct uo_access *access, struct uo_place *place, struct uo_op *op,
+			  unsigned int mode)
 {
-	bool writes = !uo_op_only_looks(op->code);
-	struct uo_place place = { .window = UO_WINDOW(access->region, writes) };
-	int status = uo_rule_shape(op);
+	int err = uo_rule_shape(op);
 
-	if (status)
-		return status;
-	if (writes && !access->writable)
-		return -EACCES;
+	if (err)
+		return err;
+	if (!uo_op_only_looks(op->code)) {
+		if (!access->writable)
+			return -EACCES;
+		place->window.writing = true;
+	}
 	if ((mode & UO_IN_RING) && op->code == UO_OP_PARK)
 		return -EOPNOTSUPP;
 	if ((mode & UO_NONBLOCK) && (op->code == UO_OP_NEW || op->size > PAGE_SIZE))
 		return -EAGAIN;
+	if (likely(op->code < UO_OP_FENCE))
+		return uo_op_field(access, place, op);
 
-	switch (op->code) {
-	case UO_OP_FENCE:
-		smp_mb(); /* the caller's own fence, of any order */
-		return 0;
-	case UO_OP_NEW:
+	uo_window_close(&place->window);
+	if (op->code == UO_OP_NEW)
 		return uo_op_new(access->region, op);
-	case UO_OP_FREE:
+	if (op->code == UO_OP_FREE)
 		return uo_object_free(access->region, op->ref);
-	default:
-		status = uo_op_field(access, &place, op);
-		uo_window_close(&place.window);
-		return status;
-	}
+	smp_mb(); /* the caller's own fence, of any order */
+	return 0;
 }
 
-/* Returns false if the operation's own memory is bad. */
-static bool uo_op_exchange(const struct uo_access *access, struct uo_op __user *arg,
-			   unsigned int mode, int *status)
+/*
+ * Runs each operation and sets its status. They share a window: their refs were all made before it
+ * opened, so a page that is trimmed while in view holds none of them that is still live.
+ */
+void uo_op_run(const struct uo_access *access, struct uo_op *ops, u32 count, unsigned int mode)
 {
-	struct uo_op op;
+	struct uo_place place;
 
-	/* Writing the answer first finds a read-only argument before anything has changed. */
-	if (copy_from_user(&op, arg, offsetof(struct uo_op, result)) || put_user(0, &arg->result) ||
-	    put_user(0, &arg->status))
-		return false;
-	op.result = 0;
-	*status = uo_op_run(access, &op, mode);
-	op.status = *status == -ERESTARTSYS ? -EINTR : *status;
-	return !put_user(op.result, &arg->result) && !put_user(op.status, &arg->status);
-}
-
-long uo_op_call(const struct uo_access *access, struct uo_op __user *arg, unsigned int mode)
-{
-	int status;
-
-	return uo_op_exchange(access, arg, mode, &status) ? status : -EFAULT;
-}
-
-long uo_op_batch(const struct uo_access *access, const void __user *arg, unsigned int mode)
-{
-	struct uo_op __user *ops;
-	struct uo_batch_args args;
-	int status;
-	u32 done;
-
-	/* Half a batch cannot be handed to another thread, so all of it goes there. */
-	if (mode & UO_NONBLOCK)
-		return -EAGAIN;
-	if (copy_from_user(&args, arg, sizeof(args)))
-		return -EFAULT;
-	if (args.reserved)
-		return -EINVAL;
-	if (args.count > UO_MAX_BATCH)
-		return -E2BIG;
-	ops = u64_to_user_ptr(args.ops);
-	for (done = 0; done < args.count; done++) {
-		if (!uo_op_exchange(access, &ops[done], mode, &status))
-			return done ? (long)done : -EFAULT;
-		if (done % 64 == 63 && uo_breathe())
-			return done + 1;
-	}
-	return done;
+	place.window = (struct uo_window)UO_WINDOW(access->region, false);
+	for (; count; count--, ops++)
+		ops->status = uo_op_dispatch(access, &place, ops, mode);
+	uo_window_close(&place.window);
 }

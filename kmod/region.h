@@ -113,13 +113,17 @@ int uo_memory_commit(struct uo_memory *memory, u64 offset, u64 size);
 void uo_memory_discard(struct uo_memory *memory, u64 offset, u64 size);
 void *uo_memory_copy_in(struct uo_memory *memory, u64 address, size_t size);
 void uo_memory_drop_copy(struct uo_memory *memory, void *copy, size_t size);
-void *uo_window_at(struct uo_window *window, u64 offset);
+void *uo_window_move(struct uo_window *window, u64 offset);
 void uo_window_close(struct uo_window *window);
 int uo_sleep_once(const struct uo_access *access, const struct uo_sleep_args *args);
 int uo_sleep_wake(struct uo_region *region, u64 offset, u32 count);
 int uo_sleep_count(struct uo_region *region, u64 offset);
 bool uo_anchor_is_mine(struct uo_region *region, u32 slot);
 void uo_rseq_fence(void);
+
+/* batch.c */
+long uo_batch_one(const struct uo_access *access, struct uo_op __user *arg, unsigned int mode);
+long uo_batch_many(const struct uo_access *access, const void __user *arg, unsigned int mode);
 
 /* call.c */
 int uo_region_init(struct uo_region *region, u64 max_size, u32 nr_cpus);
@@ -143,9 +147,6 @@ int uo_layout_verify(struct uo_register_args *args, const struct uo_field_entry 
 int uo_layout_register(struct uo_region *region, struct uo_register_args *args,
 		       const struct uo_field_entry *fields, bool writable);
 int uo_layout_add_builtins(struct uo_region *region);
-const struct uo_layout_entry *uo_layout_get(const struct uo_region *region, u32 id);
-const struct uo_field_entry *uo_layout_field(const struct uo_region *region,
-					     const struct uo_layout_entry *layout, u32 index);
 
 /* name.c */
 struct uo_key {
@@ -160,8 +161,6 @@ int uo_name_reserve(struct uo_region *region, const struct uo_key *key);
 void uo_name_set(struct uo_region *region, const struct uo_key *key, u64 value);
 
 /* object.c */
-const struct uo_chunk_entry *uo_object_chunk(const struct uo_region *region, u64 ref);
-int uo_object_check(struct uo_window *window, u64 ref);
 int uo_object_is_nameable(struct uo_region *region, u64 ref);
 int uo_object_check_target(const struct uo_region *region, const struct uo_field_entry *field,
 			   u64 ref);
@@ -175,8 +174,7 @@ int uo_object_bind(struct uo_region *region, const struct uo_key *key, struct uo
 #define UO_IN_RING 1 /* must not sleep on a word */
 #define UO_NONBLOCK 2 /* must not wait for the lock, or run long: returns -EAGAIN instead */
 
-long uo_op_call(const struct uo_access *access, struct uo_op __user *arg, unsigned int mode);
-long uo_op_batch(const struct uo_access *access, const void __user *arg, unsigned int mode);
+void uo_op_run(const struct uo_access *access, struct uo_op *ops, u32 count, unsigned int mode);
 
 /* pool.c */
 int uo_pool_take_slot(struct uo_region *region, u32 layout, u64 stride, u64 least, u32 *position,
@@ -203,9 +201,86 @@ static inline u32 uo_span_end(const struct uo_chunk_entry *chunk)
 	return chunk->first + chunk->extent - 1;
 }
 
-static inline u64 *uo_window_head(struct uo_window *window, u64 ref)
+/* What every field operation passes through. */
+
+/*
+ * The address of @offset, which must be in granted space, until the window moves or closes; or
+ * NULL, with the window closed, if the page cannot be had.
+ */
+static __always_inline void *uo_window_at(struct uo_window *window, u64 offset)
+{
+	if (likely(window->page && window->index == offset / PAGE_SIZE))
+		return window->address + offset_in_page(offset);
+	return uo_window_move(window, offset);
+}
+
+static __always_inline u64 *uo_window_head(struct uo_window *window, u64 ref)
 {
 	return uo_window_at(window, uo_ref_offset(ref) - 8);
+}
+
+static __always_inline const struct uo_layout_entry *uo_layout_get(const struct uo_region *region,
+								   u32 id)
+{
+	/* Pairs with uo_layout_add(). */
+	u32 count = smp_load_acquire(&region->header->nr_layouts);
+
+	if (id - 1 >= count)
+		return NULL;
+	return uo_layout_entry(region, array_index_nospec(id, count + 1));
+}
+
+static __always_inline const struct uo_field_entry *uo_layout_field(
+	const struct uo_region *region, const struct uo_layout_entry *layout, u32 index)
+{
+	/* Both loads pair with uo_layout_set_fields(). */
+	u32 count = smp_load_acquire(&layout->nr_fields);
+	u32 first = smp_load_acquire(&layout->first_field); /* see above */
+
+	if (index >= count)
+		return NULL;
+	return uo_field_entry(region, first + array_index_nospec(index, count));
+}
+
+/* The chunk of the slot that @ref names, live or not; NULL if it names none. */
+static __always_inline const struct uo_chunk_entry *uo_object_chunk(const struct uo_region *region,
+								    u64 ref)
+{
+	/* Pairs with uo_span_grant(). */
+	u32 count = smp_load_acquire(&region->header->nr_chunks);
+	const struct uo_chunk_entry *chunk;
+
+	if (uo_ref_chunk(ref) >= count)
+		return NULL;
+	chunk = uo_chunk_entry(region, array_index_nospec(uo_ref_chunk(ref), count));
+	return uo_chunk_has_slot(chunk, ref) ? chunk : NULL;
+}
+
+/* Is @ref, which names a slot, live? */
+static __always_inline int uo_object_check(struct uo_window *window, u64 ref)
+{
+	u64 *word = uo_window_head(window, ref);
+
+	if (!word)
+		return -ENOMEM;
+	/* Pairs with the release that ends an allocation, here or in the library. */
+	return uo_head_matches(smp_load_acquire(word), ref) ? 0 : -ESTALE;
+}
+
+/* copy_from_user() for a few words, on paths where its string instruction would dominate. */
+static __always_inline int uo_copy_words(void *to, const void __user *from, size_t size)
+{
+	size_t i;
+
+	if (should_fail_usercopy() || !user_access_begin(from, size))
+		return -EFAULT;
+	for (i = 0; i < size / sizeof(u64); i++)
+		unsafe_get_user(((u64 *)to)[i], (const u64 __user *)from + i, fault);
+	user_access_end();
+	return 0;
+fault:
+	user_access_end();
+	return -EFAULT;
 }
 
 #endif

@@ -78,27 +78,43 @@ static __attribute__((noinline)) uo_ref alloc_in_module(struct uo_heap *heap,
 	return error ? UO_NULL : (uo_ref)op.result;
 }
 
-UO_HELPER_ uo_ref bear(struct uo_heap *heap, const struct uo_chunk_entry *span, uint64_t *head,
-		       const struct uo_spec *spec, bool has_tail, uo_token owner)
+/* Small objects are the common ones, and a call to memset() would cost as much as all the rest. */
+UO_HELPER_ void zero(char *bytes, size_t size)
 {
-	uint64_t born = uo_head_born(uo_get(head), uo_get(&span->floor), owner & UO_TOKEN_SLOT);
+	if (size >= 32 && size <= 64) {
+		memset(bytes, 0, 32);
+		memset(bytes + size - 32, 0, 32);
+	} else if (size >= 16 && size < 32) {
+		memset(bytes, 0, 16);
+		memset(bytes + size - 16, 0, 16);
+	} else {
+		memset(bytes, 0, size);
+	}
+}
+
+/* Fills the free slot at @head, makes it live and returns its header. A null @spec stands for all zeros. */
+UO_HELPER_ uint64_t bear(const struct uo_pool *pool, uint64_t *head, const struct uo_spec *spec,
+			 uo_token owner)
+{
+	uint64_t born = uo_head_born(uo_get(head), pool->floor, owner & UO_TOKEN_SLOT);
+	size_t given = spec ? spec->init_size : 0;
 	char *object = (char *)(head + 1);
 
 	uo_inject("alloc.found");
 	/* Pairs with uo_recheck_(): who sees the new contents sees the old object freed. */
 	uo_store_fence();
-	if (spec->init_size)
-		memcpy(object, spec->init, spec->init_size);
-	memset(object + spec->init_size, 0, uo_chunk_room(span) - spec->init_size);
-	if (has_tail)
+	if (given)
+		memcpy(object, spec->init, given);
+	zero(object + given, (pool->stride - 1) * sizeof(*head) - given);
+	if (spec && pool->layout->tail_scale)
 		uo_put(head + 1, spec->length);
 	uo_inject("alloc.filled");
 	uo_put_ordered(head, born);
 	uo_inject("alloc.born");
-	return (uo_ref)(born >> 32 << 32 | offset_of(heap, object) / 8);
+	return born;
 }
 
-UO_HELPER_ uo_ref alloc(struct uo_heap *heap, const struct uo_spec *spec)
+uo_ref uo_alloc(struct uo_heap *heap, const struct uo_spec *spec)
 {
 	const struct uo_layout_entry *layout = uo_layout(heap, spec->layout);
 	uo_token self = uo_self(heap), owner = spec->flags & UO_OWNED ? self : 0;
@@ -127,18 +143,18 @@ UO_HELPER_ uo_ref alloc(struct uo_heap *heap, const struct uo_spec *spec)
 		return alloc_in_module(heap, spec, owner);
 	pool = uo_pool_of(heap, self, uo_pool_key(spec->layout, stride));
 	while (uo_likely_(pool)) {
+		if (!spec->length) {
+			pool->size = size;
+			uo_recent_pools[spec->layout % RECENT_POOLS] = pool;
+		}
 		head = uo_pool_next(pool);
 		if (uo_likely_(head))
-			return bear(heap, pool->span, head, spec, layout->tail_scale, owner);
+			return (uo_ref)(bear(pool, head, spec, owner) >> 32 << 32 |
+					offset_of(heap, head + 1) / 8);
 		if (uo_pool_refill(heap, self, pool, spec->length))
 			break;
 	}
 	return alloc_in_module(heap, spec, owner);
-}
-
-uo_ref uo_alloc(struct uo_heap *heap, const struct uo_spec *spec)
-{
-	return alloc(heap, spec);
 }
 
 /* A struct with a tail gives the tail's length in its first member, and then the elements. */
@@ -155,19 +171,34 @@ struct uo_spec uo_spec_of(const struct uo_heap *heap, const struct uo_decl *decl
 	return spec;
 }
 
-void *uo_new_(struct uo_heap *heap, struct uo_decl *decl, unsigned int flags, const void *init)
+static __attribute__((noinline)) void *new_by_spec(struct uo_heap *heap, struct uo_decl *decl,
+						   unsigned int flags, const void *init)
 {
 	int id = uo_resolve_(heap, decl);
 	struct uo_spec spec;
 
-	if (uo_unlikely_(id < 0))
+	if (id < 0)
 		return NULL;
-	if (!init)
-		return uo_address(heap,
-				  alloc(heap, &(struct uo_spec){ .layout = id, .flags = flags }));
 	spec = uo_spec_of(heap, decl, id, init);
 	spec.flags = flags;
 	return uo_address(heap, uo_alloc(heap, &spec));
+}
+
+/* A recent pool has passed every check, for this client and for a layout of this size. */
+void *uo_new_(struct uo_heap *heap, struct uo_decl *decl, unsigned int flags, const void *init)
+{
+	uint32_t id = uo_get(&heap->layouts_[uo_get(&decl->key_)]);
+	struct uo_pool *pool = uo_recent_pools[id % RECENT_POOLS];
+	uint64_t *head = NULL;
+
+	if (uo_likely_(!init && pool && pool->token == uo_get(heap->self_) &&
+		       pool->layout == layout_at(heap, id) &&
+		       pool->size == uo_get(&pool->layout->size)))
+		head = uo_pool_next(pool);
+	if (uo_unlikely_(!head))
+		return new_by_spec(heap, decl, flags, init);
+	bear(pool, head, NULL, flags & UO_OWNED ? pool->token : 0);
+	return head + 1;
 }
 
 uo_ref uo_new_array(struct uo_heap *heap, unsigned int kind, uint64_t length)

@@ -45,7 +45,10 @@ static struct uo_counter named(struct uo_heap *heap, const char *name, uint32_t 
 	/* The second step fails only if the counter has just been deleted. */
 	while (!counter.ref && uo_create(heap, name, &spec, &ref) >= 0)
 		counter = uo_counter_of(heap, ref);
-	return counter;
+	if (!counter.ref || (counter.length_ & UO_COUNTER_LENGTH_) == 1)
+		return counter;
+	uo_fail(-EEXIST, "'%s' is a vector of counters, such as a histogram", name);
+	return (struct uo_counter){ UO_NULL };
 }
 
 struct uo_counter uo_counter(struct uo_heap *heap, const char *name)
@@ -92,8 +95,8 @@ int uo_counter_add_atomic_(uo_ref ref, uint64_t *object, unsigned int length, ui
 }
 
 /* Each cell is read once and in a fixed order, so a sum that only grows never seems to fall. */
-UO_HELPER_ int read_sum(const struct uo_counter *counter, uint32_t index, unsigned int sort,
-			uint64_t *result)
+int uo_counter_sum_(const struct uo_counter *counter, uint32_t index, unsigned int sort,
+		    void *result)
 {
 	int error = check_use(counter->ref, counter->length_, index, sort);
 	uint64_t sum;
@@ -108,23 +111,8 @@ UO_HELPER_ int read_sum(const struct uo_counter *counter, uint32_t index, unsign
 	uo_load_fence(); /* pairs with the barrier that starts an allocation in the module */
 	if (uo_unlikely_(!uo_head_matches(uo_get(counter->object_ - 1), counter->ref)))
 		return uo_fail(-ESTALE, NULL);
-	*result = sum;
+	memcpy(result, &sum, sizeof(sum));
 	return 0;
-}
-
-int uo_counter_read_at(struct uo_counter counter, uint32_t index, int64_t *sum)
-{
-	return read_sum(&counter, index, 0, (uint64_t *)sum);
-}
-
-int uo_fcounter_read_at(struct uo_counter counter, uint32_t index, double *sum)
-{
-	uint64_t bits = 0;
-	int error = read_sum(&counter, index, UO_COUNTER_FLOAT_, &bits);
-
-	if (!error)
-		*sum = uo_bits_f64(bits);
-	return error;
 }
 
 /* A checked get or add on a counter's element. */
@@ -138,6 +126,6 @@ int uo_cell_op_(struct uo_heap *heap, uo_ref ref, unsigned int code, uint32_t in
 	if (!counter.ref)
 		return -errno;
 	if (code == UO_OP_GET)
-		return read_sum(&counter, index, sort, result);
+		return uo_counter_sum_(&counter, index, sort, result);
 	return uo_counter_add_(counter, index, sort, (int64_t)value, uo_bits_f64(value));
 }

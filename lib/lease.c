@@ -8,6 +8,7 @@
 #define HEAP_SHARE 32 /* one pool holds at most this fraction of a heap */
 
 _Thread_local struct uo_cache *uo_caches;
+_Thread_local struct uo_pool *uo_recent_pools[RECENT_POOLS];
 static struct uo_cache *newest;
 static pthread_key_t exit_key;
 static int exit_key_error;
@@ -16,6 +17,8 @@ static void begin_pass(struct uo_heap *heap, struct uo_pool *pool, uint32_t at)
 {
 	pool->at = at;
 	pool->span = chunk_at(heap, pool->spans[at]);
+	pool->stride = pool->span->stride;
+	pool->floor = uo_get(&pool->span->floor);
 	pool->cursor = uo_head_(heap, pool->span->first);
 	pool->end = pool->cursor + pool->span->extent;
 }
@@ -106,6 +109,7 @@ static void drop_cache(struct uo_cache **link)
 			free(pool);
 		}
 	}
+	memset(uo_recent_pools, 0, sizeof(uo_recent_pools));
 	*link = cache->next;
 	*(cache->newer ? &cache->newer->older : &newest) = cache->older;
 	if (cache->older)
@@ -189,6 +193,8 @@ struct uo_pool *uo_pool_add(struct uo_heap *heap, uo_token self, uint64_t key)
 	struct uo_pool *pool = cache ? calloc(1, sizeof(*pool)) : NULL;
 
 	if (pool) {
+		pool->token = self;
+		pool->layout = layout_at(heap, (uint32_t)key);
 		pool->key = key;
 		pool->next = cache->pools[uo_pool_bucket(key)];
 		cache->pools[uo_pool_bucket(key)] = pool;

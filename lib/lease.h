@@ -15,12 +15,18 @@
 
 #define MOST_SPANS 32 /* that a thread keeps of one layout and stride */
 #define POOL_BITS 10
+#define RECENT_POOLS 8
 
 struct uo_pool {
-	struct uo_pool *next;
-	uint64_t key;
+	uo_token token;
+	const struct uo_layout_entry *layout;
 	uint64_t *cursor; /* the next header of this pass */
 	uint64_t *end;
+	size_t stride; /* this and floor are the span's */
+	uint32_t floor;
+	uint32_t size; /* the layout's, when the pool last became a recent one */
+	struct uo_pool *next;
+	uint64_t key;
 	const struct uo_chunk_entry *span; /* the one being passed over */
 	uint32_t at; /* its place in spans */
 	uint32_t nr_spans;
@@ -37,6 +43,7 @@ struct uo_cache {
 };
 
 extern _Thread_local struct uo_cache *uo_caches;
+extern _Thread_local struct uo_pool *uo_recent_pools[RECENT_POOLS]; /* by layout id */
 
 struct uo_pool *uo_pool_add(struct uo_heap *heap, uo_token self, uint64_t key);
 int uo_pool_refill(struct uo_heap *heap, uo_token self, struct uo_pool *pool, uint64_t length);
@@ -78,7 +85,7 @@ static inline uint64_t *uo_pool_next(struct uo_pool *pool)
 	while (uo_likely_(pool->cursor < pool->end)) {
 		uint64_t *head = pool->cursor;
 
-		pool->cursor += pool->span->stride;
+		pool->cursor += pool->stride;
 		/* Pairs with the CAS that freed it, after its last user's writes. */
 		if (uo_likely_(uo_head_is_usable(uo_get_volatile(head))))
 			return head;

@@ -26,6 +26,7 @@ struct mutex {
 };
 
 #define __user
+#define noinline __attribute__((__noinline__))
 #define ERESTARTSYS 512
 #define PAGE_SIZE 4096UL
 #define U32_MAX UINT32_MAX
@@ -96,7 +97,11 @@ struct mutex {
 #define copy_to_user(to, from, size) rig_copy(to, from, size)
 #define fault_in_readable(p, size) (!(p))
 #define put_user(value, p) (*(p) = (value), 0)
-#define get_user(variable, p) ((variable) = *(p), 0)
+#define should_fail_usercopy() false
+#define user_access_begin(p, size) ((p) != NULL)
+#define user_access_end() ((void)0)
+#define unsafe_put_user(value, p, label) ((void)&&label, *(p) = (value))
+#define unsafe_get_user(variable, p, label) ((void)&&label, (variable) = *(p))
 
 static inline bool rig_copy(void *to, const void *from, size_t size)
 {

@@ -61,7 +61,7 @@ void uo_memory_drop_copy(struct uo_memory *memory, void *copy, size_t size)
 }
 
 /* The module must never touch space that it has not granted. */
-void *uo_window_at(struct uo_window *window, u64 offset)
+void *uo_window_move(struct uo_window *window, u64 offset)
 {
 	const struct uo_header *header = (void *)window->memory->control;
 

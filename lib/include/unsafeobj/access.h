@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Checked access, by ref and field. It refuses a stale or foreign ref, an index out of bounds, a
- * value that does not fit, a write to a final field and a ref to the wrong layout. Values are 64
- * bits wide: signed ones sign-extended, floats as their bits. @index is 0 for a scalar.
+ * value that does not fit, a write to a final field and a ref to the wrong layout; a ref that is
+ * merely stored may be stale. Values are 64 bits wide: signed ones sign-extended, floats as their
+ * bits. @index is 0 for a scalar.
  *
  * A read tests the object's generation before and after. A write can only test it before, so do
  * not free an object that others are still writing to.

@@ -39,9 +39,8 @@ UO_API struct uo_counter uo_fcounter(struct uo_heap *heap, const char *name);
 /* A handle on any instance of UO_COUNTER or UO_FCOUNTER, such as a vector from uo_create(). */
 UO_API struct uo_counter uo_counter_of(const struct uo_heap *heap, uo_ref ref);
 
-/* Reads sum number @index. These and the adds fail with ESTALE once the counter is freed. */
-UO_API int uo_counter_read_at(struct uo_counter counter, uint32_t index, int64_t *sum);
-UO_API int uo_fcounter_read_at(struct uo_counter counter, uint32_t index, double *sum);
+UO_API int uo_counter_sum_(const struct uo_counter *counter, uint32_t index, unsigned int sort,
+			   void *sum);
 
 UO_API int uo_counter_add_atomic_(uo_ref ref, uint64_t *object, unsigned int length, uint32_t index,
 				  unsigned int sort, uint64_t bits);
@@ -78,6 +77,17 @@ UO_INLINE int uo_counter_add(struct uo_counter counter, int64_t n)
 UO_INLINE int uo_fcounter_add(struct uo_counter counter, double n)
 {
 	return uo_counter_add_(counter, 0, UO_COUNTER_FLOAT_, 0, n);
+}
+
+/* Reads sum number @index. These and the adds fail with ESTALE once the counter is freed. */
+UO_INLINE int uo_counter_read_at(struct uo_counter counter, uint32_t index, int64_t *sum)
+{
+	return uo_counter_sum_(&counter, index, 0, sum);
+}
+
+UO_INLINE int uo_fcounter_read_at(struct uo_counter counter, uint32_t index, double *sum)
+{
+	return uo_counter_sum_(&counter, index, UO_COUNTER_FLOAT_, sum);
 }
 
 UO_INLINE int uo_counter_read(struct uo_counter counter, int64_t *sum)

@@ -31,6 +31,9 @@
 	".popsection\n"
 
 #ifdef __x86_64__
+/* Going through %fs is twice as fast as loading the thread pointer. */
+#define UO_RSEQ_AREA_ __rseq_offset
+#define UO_RSEQ_DISARM_ "movq $0, %%fs:%c1(%0)"
 /* The signature is the operand of a ud1, so that disassemblers stay in step. */
 #define UO_RSEQ_(add, operand, ...)				\
 	__asm__ __volatile__ goto(				\
@@ -41,8 +44,8 @@
 		"4: jmp 0f\n"					\
 		".popsection\n"					\
 		"0: leaq 3b(%%rip), %%rax\n"			\
-		"movq %%rax, %c[cs](%[area])\n"			\
-		"1: movl %c[cpu](%[area]), %%eax\n"		\
+		"movq %%rax, %%fs:%c[cs](%[area])\n"		\
+		"1: movl %%fs:%c[cpu](%[area]), %%eax\n"	\
 		"testl %%eax, %%eax\n"				\
 		"js %l[refused]\n"				\
 		"cmpl %[generation], -4(%[object])\n"		\
@@ -58,6 +61,8 @@
 		 "addsd %[n], %%xmm15\n"			\
 		 "movsd %%xmm15, (%[cell], %%rax)\n", [n] "x"(step), , "xmm15")
 #else
+#define UO_RSEQ_AREA_ ((uintptr_t)__builtin_thread_pointer() + __rseq_offset)
+#define UO_RSEQ_DISARM_ "str xzr, [%0, %1]"
 #define UO_RSEQ_(add, operand, ...)				\
 	__asm__ __volatile__ goto(				\
 		UO_RSEQ_DESCRIPTOR_				\
@@ -96,8 +101,7 @@ UO_HELPER_ bool uo_rseq_add_(const uint64_t *object, uint32_t generation, uint64
 			     uint64_t plane, bool is_float, int64_t integer, double real)
 {
 	/* glibc keeps the area even where it could not register it, with a negative cpu_id. */
-	struct rseq *area =
-		(struct rseq *)(void *)((char *)__builtin_thread_pointer() + __rseq_offset);
+	uintptr_t area = UO_RSEQ_AREA_;
 	bool added = false;
 
 	if (is_float)
@@ -108,7 +112,7 @@ UO_HELPER_ bool uo_rseq_add_(const uint64_t *object, uint32_t generation, uint64
 refused:
 #if defined(__PIC__) && !defined(__PIE__)
 	/* The kernel kills a thread whose descriptor has gone with a dlclose(). */
-	area->rseq_cs = 0;
+	__asm__ __volatile__(UO_RSEQ_DISARM_ : : "r"(area), "i"(offsetof(struct rseq, rseq_cs)));
 #endif
 	return added;
 }
