@@ -85,6 +85,21 @@ static int damaged(void)
 	return uo_fail(-EUCLEAN, "the queue has been overwritten");
 }
 
+/* The start of a message of @size bytes at @position. The processor finds the rest by itself. */
+static inline __attribute__((always_inline)) void prefetch(const struct uo_queue *queue,
+							   uint64_t position, size_t size,
+							   bool write)
+{
+	if (!is_position(queue, position))
+		return;
+	for (size_t i = 0; i <= LINE && i < sizeof(struct queue_slot) + size; i += LINE) {
+		if (write)
+			__builtin_prefetch((char *)slot_at(queue, position) + i, 1);
+		else
+			__builtin_prefetch((char *)slot_at(queue, position) + i, 0);
+	}
+}
+
 static int blocked(struct call *call, const uint64_t *word, uint64_t old, uint64_t head)
 {
 	call->word = word;
@@ -154,13 +169,9 @@ static int try_send(struct call *call)
 			break;
 	}
 	fill(call, position);
-	/* A receiver had that slot's lines last, and a CAS would stand still while they came back. */
-	position += PREFETCH_SLOTS;
-	if (position < limit && is_position(queue, position)) {
-		__builtin_prefetch(slot_at(queue, position), 1);
-		if (sizeof(struct queue_slot) + call->size > LINE)
-			__builtin_prefetch((char *)slot_at(queue, position) + LINE, 1);
-	}
+	/* A receiver had those lines last, and a CAS would stand still until they came back. */
+	if (position + PREFETCH_SLOTS < limit)
+		prefetch(queue, position + PREFETCH_SLOTS, call->size, true);
 	return 0;
 }
 
@@ -262,6 +273,9 @@ static int try_receive(struct call *call)
 				return too_big(call, size);
 			continue;
 		}
+		/* Not straight after a wait, when the slots ahead are still the sender's. */
+		if ((uint32_t)head != uo_get(&queue->last_wait[UO_QUEUE_MESSAGES]))
+			prefetch(queue, head + PREFETCH_SLOTS, size, false);
 		if (size)
 			memcpy(call->data, slot->bytes, size);
 		uo_inject("queue.receive.copied");

@@ -84,7 +84,7 @@ static double copies(const struct row *row)
 			uo_queue_open(heap, "back", capacity_for(row), row->size));
 }
 
-/* The pool outnumbers the queue and the one that each side has, so a buffer in use is left alone. */
+/* The pool outnumbers the queue and the one that each side has, so none is reused too soon. */
 static double refs(const struct row *row)
 {
 	heap = bench_heap(0);
@@ -108,8 +108,9 @@ struct ring {
 INLINE void send_ck(struct link *link, int lane, uint64_t number)
 {
 	struct ring *ring = link->lanes[lane];
-	struct line line = { { number } };
+	struct line line;
 
+	produce(&line, sizeof(line), number);
 	while (!ck_ring_enqueue_mpmc_line(&ring->ring, ring->slots, &line))
 		ck_pr_stall();
 }

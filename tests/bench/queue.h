@@ -3,6 +3,8 @@
 #ifndef UO_BENCH_QUEUE_H
 #define UO_BENCH_QUEUE_H
 
+#include <string.h>
+
 #include "bench.h"
 
 #define LARGEST 65536
@@ -25,11 +27,11 @@ INLINE unsigned int capacity_for(const struct row *row)
 	return row->size < LARGEST ? 256 : 16;
 }
 
-/* Each cache line of a message is written and read, so a side that copies nothing pays for that. */
+/* All of a message is written and each cache line is read, also by a side that copies nothing. */
 INLINE void produce(void *message, size_t size, uint64_t number)
 {
-	for (size_t i = 0; i < size / 8; i += 8)
-		((uint64_t *)message)[i] = number;
+	memset(message, (uint8_t)number, size);
+	*(uint64_t *)message = number;
 }
 
 INLINE uint64_t consume(const void *message, size_t size)
@@ -37,7 +39,7 @@ INLINE uint64_t consume(const void *message, size_t size)
 	const uint64_t *words = (const uint64_t *)message;
 
 	for (size_t i = 8; i < size / 8; i += 8)
-		MUST(words[i] == words[0]);
+		MUST((uint8_t)words[i] == (uint8_t)words[0]);
 	return words[0];
 }
 

@@ -328,7 +328,7 @@ enum role {
 	RECOVERING
 };
 
-/* Halts a process at its @nth step, and goes three laps without it. False if it has no such step. */
+/* Halts a process at its @nth step, and goes three laps without it. False if it has none. */
 static bool halt_at(enum role role, int nth, int signal, unsigned int *delays)
 {
 	int poller, status;

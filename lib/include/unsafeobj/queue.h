@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Bounded queues of byte messages or refs, for any number of senders and receivers. Messages leave
- * in the order in which their sends began, none torn and none twice, whoever dies. A sender that
- * dies in its call has sent the whole message or nothing. A receiver that dies in its call takes
- * at most that one message with it.
+ * in the order in which their senders claimed slots, none torn and none twice, whoever dies. A
+ * sender that dies in its call has sent the whole message or nothing. A receiver that dies in its
+ * call takes at most that one message with it.
  *
  * Deadlines and EINTR are as in <unsafeobj/wait.h>. A call fails with ESTALE if the queue has been
  * freed, and with EUCLEAN if something else has written over it.
@@ -48,7 +48,8 @@ UO_API int uo_queue_send(struct uo_queue *queue, const void *message, size_t siz
 
 /*
  * Waits for a message, copies it to @buffer and returns its size, which may be 0. If that is above
- * @size the call fails with EMSGSIZE, and the message stays first in the queue.
+ * @size the call fails with EMSGSIZE, and the message stays first in the queue. Any of the @size
+ * bytes may be overwritten, even by a call that fails.
  */
 UO_API int uo_queue_receive(struct uo_queue *queue, void *buffer, size_t size,
 			    uo_deadline deadline);
@@ -71,7 +72,7 @@ struct uo_queue_info {
 	uo_ref ref;
 	uint32_t capacity;
 	uint32_t max_size; /* 8 for refs */
-	uint32_t depth; /* sends begun, less receives begun */
+	uint32_t depth; /* slots claimed by senders, and not yet passed by a receiver */
 	uint32_t senders; /* threads asleep until there is room */
 	uint32_t receivers; /* threads asleep until there is a message */
 	bool refs;
