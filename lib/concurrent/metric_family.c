@@ -11,6 +11,12 @@
  * it checks that the family is not doomed, with a full fence on both sides: so either the sweep
  * sees the series or the maker starts again, and no handle outlives its family. Whoever finds a
  * doomed family finishes the deletion, so a dead or stopped deleter holds nobody up.
+ *
+ * A maker that stalls can thus leave a stray: a series made after the sweep. It has had no handle,
+ * so it is empty. The next family adopts a stray that fits it. One that does not is freed by the
+ * next call that asks for that series, which is the maker's own retry if it lives. That call has
+ * seen the family undoomed after finding the stray, so no later family can adopt it before it is
+ * swept.
  */
 #include <string.h>
 
@@ -97,7 +103,7 @@ static int sweep(struct uo_heap *heap, const char *name, uo_ref family)
 	size_t length = strlen(name);
 	int count = 0;
 
-	/* Pairs with the fence in try_series(). */
+	/* Pairs with the fence in confirm(). */
 	uo_full_fence();
 	while (uo_next_name(heap, &object)) {
 		int type;
@@ -174,39 +180,97 @@ static int match_family(struct uo_heap *heap, uo_ref ref, const struct family *f
 	return 0;
 }
 
-/* Could @ref, which is named @text, be this series? ESTALE if it has been freed. */
-static int match_object(struct uo_heap *heap, const char *text, uo_ref ref,
-			const struct series *series)
+/* Could @ref, which is named @text, be such a series? ESTALE if it has been freed. */
+static int match_object(struct uo_heap *heap, const char *text, uo_ref ref, unsigned int wanted,
+			int64_t nr_bounds)
 {
 	int type = uo_series_type(heap, ref);
 
 	if (type < 0)
 		return type;
-	if (type != (int)series->type)
-		return conflict(text, type, series->type);
-	if (type == UO_METRIC_HISTOGRAM && uo_length(heap, ref) != series->nr_bounds + 2)
-		return still_live(heap, ref) ? uo_fail(-EEXIST, "'%s' has other bounds", text) :
-					       -ESTALE;
-	return 0;
+	if (type != (int)wanted)
+		return conflict(text, type, wanted);
+	if (type != UO_METRIC_HISTOGRAM || uo_length(heap, ref) == nr_bounds + 2)
+		return 0;
+	return still_live(heap, ref) ? uo_fail(-EEXIST, "'%s' has other bounds", text) : -ESTALE;
 }
 
-static int make_series(struct uo_heap *heap, const char *text, struct series *series, uo_ref *ref)
+/* The thin layer makes counters under any name, and one that has counted is somebody's data. */
+static bool may_be_stray(struct uo_heap *heap, uo_ref ref)
 {
-	int error = series->prepare && uo_is_writable(heap) ? series->prepare(heap, series) : 0;
+	int type = uo_series_type(heap, ref);
+	struct uo_counter cells;
+	int64_t integer;
+	double real;
 
-	return error ?: create(heap, text, &series->spec, ref);
+	if (type <= 0 || type == UO_METRIC_GAUGE || type == UO_METRIC_SHARED_GAUGE)
+		return type > 0;
+	cells = uo_counter_of(heap, ref);
+	if (type == UO_METRIC_COUNTER)
+		return !uo_counter_read(cells, &integer) && !integer;
+	for (uint32_t i = 0; !uo_fcounter_read_at(cells, i, &real); i++)
+		if (real != 0)
+			return false;
+	return true;
 }
 
-/* Plain counters have no family. A refusal on their account must come before one fixes the type. */
+/* Frees @ref if it is a stray that does not fit the family. */
+static bool evict(struct uo_heap *heap, const char *text, uo_ref ref, uo_ref family_ref,
+		  const struct family *family)
+{
+	if (!ref || !uo_is_writable(heap) ||
+	    !match_object(heap, text, ref, uo_get(&family->type), uo_length(heap, family_ref)) ||
+	    !may_be_stray(heap, ref) || !still_live(heap, family_ref))
+		return false;
+	uo_inject("metric.create.stray");
+	free_series(heap, ref, uo_series_type(heap, ref));
+	return true;
+}
+
+/* ESTALE once the name is taken, by anyone: what has it must pass the checks of a new attempt. */
+static int make_series(struct uo_heap *heap, const char *text, struct series *series)
+{
+	int result = series->prepare && uo_is_writable(heap) ? series->prepare(heap, series) : 0;
+	uo_ref ref;
+
+	if (result)
+		return result;
+	uo_inject("metric.create.checked");
+	result = create(heap, text, &series->spec, &ref);
+	uo_inject("metric.create.series");
+	return result >= 0 || result == -EEXIST ? -ESTALE : result;
+}
+
+static bool is_plain_counter(struct uo_heap *heap, uo_ref ref)
+{
+	int type = ref ? uo_series_type(heap, ref) : 0;
+
+	return type == UO_METRIC_COUNTER || type == UO_METRIC_FCOUNTER;
+}
+
+/* Other objects have no family. A refusal on their account must come before one fixes the type. */
 static int check_newcomer(struct uo_heap *heap, const char *text, uo_ref ref,
 			  const struct series *series)
 {
-	if (ref)
-		return match_object(heap, text, ref, series);
+	if (ref && (is_plain_counter(heap, ref) || !may_be_stray(heap, ref)))
+		return match_object(heap, text, ref, series->type, series->nr_bounds);
 	ref = uo_lookup(heap, series->name);
-	if (ref && uo_series_type(heap, ref) > 0)
-		return match_object(heap, series->name, ref, series);
-	return 0;
+	return is_plain_counter(heap, ref) ?
+		       match_object(heap, series->name, ref, series->type, 0) :
+		       0;
+}
+
+/* Has the family stood until now? If it is doomed, a writer finishes its deletion. */
+static int confirm(struct uo_heap *heap, const char *name, uo_ref ref, const struct family *family)
+{
+	/* Pairs with the fence in sweep(). */
+	uo_full_fence();
+	if (is_doomed(ref, family) && still_live(heap, ref)) {
+		if (!uo_is_writable(heap))
+			return uo_fail(-ENOENT, "'%s' is being deleted", name);
+		sweep(heap, name, ref);
+	}
+	return still_live(heap, ref) ? 0 : -ESTALE;
 }
 
 /* One attempt. ESTALE asks for another. */
@@ -228,22 +292,19 @@ static int try_series(struct uo_heap *heap, const char *text, const char *key,
 	family = uo_deref(heap, family, family_ref);
 	if (!family)
 		return -errno;
-	error = match_family(heap, family_ref, family, series);
-	if (!error && !*ref && !is_doomed(family_ref, family))
-		error = make_series(heap, text, series, ref);
-	uo_inject("metric.create.series");
+	error = confirm(heap, series->name, family_ref, family);
+	if (error)
+		return error;
+	if (evict(heap, text, *ref, family_ref, family))
+		return -ESTALE;
 
-	/* Pairs with the fence in sweep(). */
-	uo_full_fence();
-	if (is_doomed(family_ref, family) && still_live(heap, family_ref)) {
-		if (!uo_is_writable(heap))
-			return uo_fail(-ENOENT, "'%s' is being deleted", series->name);
-		sweep(heap, series->name, family_ref);
-	}
+	error = match_family(heap, family_ref, family, series);
+	if (!error && !*ref)
+		return make_series(heap, text, series);
 	if (!still_live(heap, family_ref))
 		return -ESTALE;
 	series->stored_bounds = family->bounds;
-	return error < 0 ? error : *ref ? match_object(heap, text, *ref, series) : -ESTALE;
+	return error ?: match_object(heap, text, *ref, series->type, series->nr_bounds);
 }
 
 static int check_ending(const struct series *series)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * A series is named NAME, or NAME{LABEL="VALUE",...} with the labels sorted, empty ones left out, and
- * backslash, quote and newline escaped. A set of labels has one spelling and a spelling has one
+ * A series is named NAME, or NAME{LABEL="VALUE",...} with the labels sorted, empty ones left out,
+ * and backslash, quote and newline escaped. A set of labels has one spelling and a spelling has one
  * reading, so the heap's table of names is the only index that series need.
  */
 #include <string.h>

@@ -66,7 +66,8 @@ prints "an empty heap has no metrics" "" unsafeobj metrics m
 fails "a missing heap is an error" 2 "no heap is named 'absent'" unsafeobj metrics absent
 value=0
 for name in 'g{a="1"}' hits hits_total a.b a-b 2xx.seenToday 'g{b="2", a="1"}' 'g{a="1",b="2"}' \
-	'q{v="say \"\\\n\" é"}' "e{v=\"$escape$(printf '\377')\"}" 'e{v="\\x1b\\xff"}' "broken{$escape"; do
+	'q{v="say \"\\\n\" é"}' "e{v=\"$escape$(printf '\377')\"}" 'e{v="\\x1b\\xff"}' \
+	"broken{$escape"; do
 	unsafeobj add m "$name" $((value += 1))
 done
 unsafeobj add m big 9223372036854775807
@@ -87,7 +88,8 @@ check "a family is in one piece" test "$(grep -A3 '^# TYPE g_total' out | grep -
 cat >floats.json <<'END'
 { "format": "unsafeobj-dump", "version": 1, "layouts": [], "objects": [
 END
-for pair in a:0.1 b:-0.30000000000000004 c:-0.000001 d:1.1805916207174113e+21 e:12.5 f:\"nan\" g:\"-inf\"; do
+for pair in a:0.1 b:-0.30000000000000004 c:-0.000001 d:1.1805916207174113e+21 e:12.5 \
+	f:\"nan\" g:\"-inf\"; do
 	echo "{ \"names\": [ \"${pair%:*}\" ], \"layout\": \"uo.fcounter\","
 	echo "  \"fields\": { \"elements\": [ ${pair#*:} ] } },"
 done >>floats.json
@@ -96,7 +98,8 @@ echo '{ "names": [ "vector" ], "layout": "uo.fcounter", "fields": { "elements": 
 unsafeobj load floats floats.json
 run unsafeobj metrics floats
 check "floating-point values are exact" lines 'a_total 0.1' 'b_total -0.30000000000000004' \
-	'c_total -0.000001' 'd_total 1.1805916207174113e+21' 'e_total 12.5' 'f_total NaN' 'g_total -Inf'
+	'c_total -0.000001' 'd_total 1.1805916207174113e+21' 'e_total 12.5' \
+	'f_total NaN' 'g_total -Inf'
 check "a vector is not taken for a histogram" lacks vector
 unsafeobj rm floats
 unsafeobj rm web
@@ -142,7 +145,8 @@ fails "an interval of 0 is refused" 2 "above 0" unsafeobj top m --interval 0
 unsafeobj top m --interval 0.2 --count 0 >out &
 top=$!
 eventually shows fresh && unsafeobj add m fresh 1000
-check "top works out rates" eventually shows '^ *1001 +([1-4][0-9]{3}|5000|[0-9]{3}(\.[0-9])?) +counter'
+check "top works out rates" \
+	eventually shows '^ *1001 +([1-4][0-9]{3}|5000|[0-9]{3}(\.[0-9])?) +counter'
 kill $top
 run unsafeobj top m --interval 0.01 --json
 check "top prints JSON" shows '"value": *1001'

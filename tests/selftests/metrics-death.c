@@ -292,6 +292,59 @@ TEST_F(metrics, a_stalled_deleter_spares_the_next_metric_of_that_name)
 	}
 }
 
+static void die_after_making(int signal)
+{
+	inject("metric.create.series", 1, SIGKILL);
+}
+
+/* Stops a maker of the gauge m{k="a"} after its last check, and deletes the metric under it. */
+static pid_t overtake_maker(struct uo_heap *heap, bool dies)
+{
+	pid_t maker = SPAWN({
+		signal(SIGCONT, dies ? die_after_making : SIG_DFL);
+		inject("metric.create.checked", 1, SIGSTOP);
+		MUST(!uo_gauge(heap, "m", A).ref && errno == EEXIST);
+	});
+
+	MUST(reap(maker) == STOPPED);
+	MUST(!uo_metric_delete_all(heap, "m"));
+	return maker;
+}
+
+TEST_F(metrics, an_overtaken_maker_takes_its_series_back)
+{
+	pid_t maker = overtake_maker(self->heap, false);
+
+	ASSERT_TRUE(uo_counter_with(self->heap, "m", B).ref);
+	resume(maker);
+	EXPECT_EQ(count_series(self->heap), 1);
+}
+
+TEST_F(metrics, a_dead_makers_stray_blocks_no_other_type)
+{
+	struct uo_heap *heap = self->heap;
+
+	for (int has_family = 0; has_family < 2; has_family++) {
+		pid_t maker = overtake_maker(heap, true);
+
+		ASSERT_TRUE(!has_family || uo_histogram(heap, "m", B, UO_BOUNDS(1)).ref);
+		MUST(!kill(maker, SIGCONT));
+		ASSERT_EQ(reap(maker), KILLED);
+		ASSERT_TRUE(value_of(heap, "m", A) == 0 && metric.type == UO_METRIC_GAUGE);
+		EXPECT_EQ(uo_observe(uo_histogram(heap, "m", A, UO_BOUNDS(1)), 1), 0);
+		ASSERT_EQ(uo_metric_delete_all(heap, "m"), 0);
+		EXPECT_EQ(objects_left(heap), 0);
+	}
+}
+
+TEST_F(metrics, a_counter_that_has_counted_is_no_stray)
+{
+	ASSERT_TRUE(uo_gauge(self->heap, "m", B).ref);
+	ASSERT_EQ(uo_counter_add(uo_counter(self->heap, "m{k=\"a\"}"), 3), 0);
+	EXPECT_TRUE(!uo_gauge(self->heap, "m", A).ref && errno == EEXIST);
+	EXPECT_TRUE(value_of(self->heap, "m", A) == 3);
+}
+
 TEST_F(metrics, a_share_made_during_deletion_is_freed)
 {
 	struct uo_gauge gauge = uo_shared_gauge(self->heap, "s", NULL);

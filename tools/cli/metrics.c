@@ -177,7 +177,7 @@ const struct command cmd_metrics = {
 	.usage = "HEAP",
 	.summary = "print or serve a heap's metrics for Prometheus",
 	.help = "Prints every counter, gauge and histogram in Prometheus's text format. It\n"
-		"attaches read-only and delays no writer. A counter's name gets the ending _total,\n"
+		"attaches read-only and delays no writer. A counter's name gets a final _total,\n"
 		"and underscores for what Prometheus does not allow. Where two series would then\n"
 		"look the same, the label " UO_ORIGIN_LABEL " gives their names in the heap.\n"
 		"\n"

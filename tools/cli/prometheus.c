@@ -24,7 +24,8 @@ struct series {
 	uint32_t origin_name_size;
 	uint32_t next, last; /* in its family; only the first keeps last */
 	uint8_t type;
-	bool first, ambiguous;
+	uint8_t family_type; /* in the first of a family; else 0 */
+	bool ambiguous;
 	uint32_t nr_bounds; /* they and their buckets follow identity */
 	union {
 		int64_t integer;
@@ -163,10 +164,11 @@ static void group(struct scrape *scrape)
 			series->ambiguous = !same(scrape, series->identity, series->origin);
 		}
 		first = set_add(scrape, &families, series);
-		if (first == series)
-			series->first = true;
-		else
+		if (first != series)
 			scrape->series[first->last].next = i;
+		/* Only a real histogram is listed as one, so a gauge beside it is a stray. */
+		if (first == series || series->type == UO_METRIC_HISTOGRAM)
+			first->family_type = series->type;
 		first->last = i;
 	}
 	free(families.slots);
@@ -271,7 +273,7 @@ static void print_heading(struct scrape *scrape, const struct series *first)
 		emit_escaped(out, help, false);
 	} else {
 		emit_string(out, "The ");
-		emit_string(out, type_names[first->type]);
+		emit_string(out, type_names[first->family_type]);
 		emit_string(out, " ");
 		emit_escaped(out, name, false);
 		emit_string(out, ".");
@@ -279,7 +281,7 @@ static void print_heading(struct scrape *scrape, const struct series *first)
 	emit_string(out, "\n# TYPE ");
 	print_span(scrape, family_of(first));
 	emit_string(out, " ");
-	emit_string(out, type_names[first->type]);
+	emit_string(out, type_names[first->family_type]);
 	emit_string(out, "\n");
 }
 
@@ -287,10 +289,9 @@ static void print_family(struct scrape *scrape, const struct series *first)
 {
 	print_heading(scrape, first);
 	for (const struct series *series = first;; series = &scrape->series[series->next]) {
-		if (!strcmp(type_names[series->type], type_names[first->type])) {
+		if (!strcmp(type_names[series->type], type_names[first->family_type])) {
 			print_series(scrape, series);
 		} else {
-			/* Only a gauge that was given a name by hand can come to this. */
 			emit_string(&scrape->out, "# Left out, as it is of another type: ");
 			print_origin(scrape, series);
 			emit_string(&scrape->out, "\n");
@@ -309,7 +310,7 @@ char *render_prometheus(struct uo_heap *heap, size_t *size)
 		collect(&scrape, &metric);
 	group(&scrape);
 	for (uint32_t i = 0; i < scrape.count; i++)
-		if (scrape.series[i].first)
+		if (scrape.series[i].family_type)
 			print_family(&scrape, &scrape.series[i]);
 	free(scrape.series);
 	free(scrape.arena.data);

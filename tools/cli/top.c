@@ -264,7 +264,7 @@ const struct command cmd_top = {
 		"of named objects, each with its change per second. Byte arrays, and arrays of\n"
 		"more than 16 elements, are left out. It attaches read-only and delays no writer.\n"
 		"\n"
-		"On a terminal it redraws the busiest rows until it is interrupted. Elsewhere, and\n"
+		"On a terminal it redraws the busiest rows until interrupted. Elsewhere, and\n"
 		"with --json, it waits for one interval, prints every row by name, and exits.\n",
 	.examples = "unsafeobj top web\n"
 		    "unsafeobj top web --interval 10 --count 0 >>rates.log\n",

@@ -6,13 +6,13 @@
  *	uo_gauge_add(uo_shared_gauge(heap, "connections", NULL), 1);
  *	uo_observe(uo_histogram(heap, "latency_seconds", NULL, UO_BOUNDS(0.01, 0.1, 1)), 0.042);
  *
- * A metric has a name, a type and any number of series, one for each set of labels. Names of metrics
- * and labels match [a-zA-Z_][a-zA-Z0-9_]*. A label's value is any string; an empty one is the same
- * as leaving the label out, and the order of labels does not matter.
+ * A metric has a name, a type and any number of series, one for each set of labels. Names of
+ * metrics and labels match [a-zA-Z_][a-zA-Z0-9_]*. A label's value is any string; an empty one is
+ * the same as leaving the label out, and the order of labels does not matter.
  *
- * The calls that return a handle find the series or make it. On failure the handle's ref is UO_NULL,
- * using it is an error too, and errno is EINVAL for a bad name, label or bound, ENAMETOOLONG or E2BIG
- * past a limit below, or EEXIST if the name has another type or other bounds.
+ * The calls that return a handle find the series or make it. On failure the handle's ref is
+ * UO_NULL, using it is an error too, and errno is EINVAL for a bad name, label or bound,
+ * ENAMETOOLONG or E2BIG past a limit below, or EEXIST if the name has another type or other bounds.
  *
  * A handle is a value. Copy it freely; it needs no closing and works in a forked child. Once its
  * series is deleted it fails with ESTALE and changes nothing, even in a call already under way.
@@ -138,7 +138,7 @@ UO_API size_t uo_metric_get_help(const struct uo_heap *heap, const char *name,
 /* Deletes one series. The metric keeps its type, bounds and help. ENOENT if there is none. */
 UO_API int uo_metric_delete(struct uo_heap *heap, const char *name, const char *const *labels);
 
-/* Deletes every series, the type, the bounds and the help. It steps through all the heap's names. */
+/* Deletes every series, the type, the bounds and the help. It walks all the heap's names. */
 UO_API int uo_metric_delete_all(struct uo_heap *heap, const char *name);
 
 /* One series and its value. The pointers lead into the struct itself. */
