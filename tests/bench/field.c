@@ -175,11 +175,26 @@ static double system_call(const struct row *row)
 	return race(row, call_getppid, NULL);
 }
 
+static void call_fence(void *heap, unsigned int id, uint64_t count)
+{
+	struct uo_op op = { .code = UO_OP_FENCE };
+
+	while (count--)
+		MUST(!uo_call(heap, &op));
+}
+
+static double empty_ioctl(const struct row *row)
+{
+	return race(row, call_fence, bench_heap(0));
+}
+
 ROW(direct_cas, direct, bare, "a bare compiler CAS", 0.95, 10000000);
 ROW(checked_cas, checked, bare, "a bare compiler CAS", 0.75, 10000000);
 ROW(direct_cas_symbol, direct_symbol, bare, "a bare compiler CAS; ours not inlined", 0, 10000000);
 ROW(checked_cas_symbol, checked_symbol, bare, "a bare compiler CAS; ours not inlined", 0, 10000000);
 ROW(checked_cas_op, by_op, bare, "a bare compiler CAS; ours by uo_run()", 0, 10000000);
 ROW(ioctl_cas, by_ioctl, system_call, "getppid(2)", 0.4, 128000, .needs_module = true);
+ROW(ioctl_floor, empty_ioctl, system_call, "getppid(2); ours touches no object", 0, 128000,
+    .needs_module = true);
 ROW(batch_64, by_batch, by_ioctl, "single ioctls", 4, 128000, .needs_module = true);
 ROW(uring_64, by_ring, by_ioctl, "single ioctls", 1.2, 128000, .needs_module = true);

@@ -43,9 +43,11 @@ static struct rig_sleeper *enqueue(struct rig_heap *heap, u64 offset, bool count
 /* Returns false if it was not queued. */
 static bool dequeue(struct rig_heap *heap, struct rig_sleeper *sleeper)
 {
-	bool queued = xchg(&sleeper->queued, false);
+	bool queued = READ_ONCE(sleeper->queued);
+	u64 offset = sleeper->offset;
 
-	summarise(heap, sleeper->offset);
+	smp_store_release(&sleeper->queued, false); /* pairs with block() */
+	summarise(heap, offset);
 	return queued;
 }
 
@@ -84,38 +86,33 @@ int uo_sleep_once(const struct uo_access *access, const struct uo_sleep_args *ar
 	return err;
 }
 
-/* Wakes the oldest sleeper on *@offset, or on anything, among those queued by ticket @last. */
-static struct rig_sleeper *wake_one(struct rig_heap *heap, const u64 *offset, u64 last, u32 *count)
+/* The oldest sleeper on *@offset, or on anything, that a waker with @count left would wake. */
+static struct rig_sleeper *next_to_wake(struct rig_heap *heap, const u64 *offset, u32 count)
 {
 	struct rig_sleeper *oldest = NULL, *sleeper;
 
-	pthread_mutex_lock(&heap->sleep_lock);
 	for (sleeper = heap->sleepers; sleeper < heap->sleepers + heap->nr_sleepers; sleeper++)
 		if (READ_ONCE(sleeper->queued) && (!offset || sleeper->offset == *offset) &&
-		    (*count || !sleeper->counted) && sleeper->ticket <= last &&
-		    (!oldest || sleeper->ticket < oldest->ticket))
+		    (count || !sleeper->counted) && (!oldest || sleeper->ticket < oldest->ticket))
 			oldest = sleeper;
-	if (oldest) {
-		*count -= oldest->counted;
-		dequeue(heap, oldest);
-	}
-	pthread_mutex_unlock(&heap->sleep_lock);
-	if (oldest)
-		syscall(SYS_futex, &oldest->queued, FUTEX_WAKE, 1, NULL, NULL, 0);
 	return oldest;
 }
 
 static int wake(struct rig_heap *heap, const u64 *offset, u32 count)
 {
-	int woken = 0;
-	u64 last;
+	struct rig_sleeper *woken[RIG_SLEEPERS], *sleeper;
+	int i, nr_woken = 0;
 
 	pthread_mutex_lock(&heap->sleep_lock);
-	last = heap->last_ticket;
+	while ((sleeper = next_to_wake(heap, offset, count))) {
+		count -= sleeper->counted;
+		dequeue(heap, sleeper);
+		woken[nr_woken++] = sleeper;
+	}
 	pthread_mutex_unlock(&heap->sleep_lock);
-	while (wake_one(heap, offset, last, &count))
-		woken++;
-	return woken;
+	for (i = 0; i < nr_woken; i++)
+		syscall(SYS_futex, &woken[i]->queued, FUTEX_WAKE, 1, NULL, NULL, 0);
+	return nr_woken;
 }
 
 int uo_sleep_wake(struct uo_region *region, u64 offset, u32 count)
