@@ -157,17 +157,24 @@ uo_ref uo_alloc(struct uo_heap *heap, const struct uo_spec *spec)
 	return alloc_in_module(heap, spec, owner);
 }
 
-/* A struct with a tail gives the tail's length in its first member, and then the elements. */
+/*
+ * What follows a struct's last field is not copied, as a later version may put a field there and
+ * expect zero. A struct with a tail gives the tail's length in its first member.
+ */
 struct uo_spec uo_spec_of(const struct uo_heap *heap, const struct uo_decl *decl, uint32_t id,
 			  const void *init)
 {
 	const struct uo_layout_entry *layout = layout_at(heap, id);
-	struct uo_spec spec = { .layout = id, .init = init, .init_size = init ? decl->size : 0 };
+	struct uo_spec spec = { .layout = id, .init = init, .init_size = init ? decl->base : 0 };
+	const struct uo_field_entry *last;
+	uint32_t count;
 
-	if (init && layout->tail_scale) {
+	if (!init || !decl->nr_fields)
+		return spec;
+	last = fields_of(heap, layout, &count) + decl->nr_fields - 1;
+	if (!last->count)
 		memcpy(&spec.length, init, sizeof(spec.length));
-		spec.init_size = layout->size + spec.length * layout->tail_scale;
-	}
+	spec.init_size = last->offset + (last->count ?: spec.length) * uo_kind_size(last->kind);
 	return spec;
 }
 

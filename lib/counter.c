@@ -12,7 +12,7 @@
 struct uo_counter uo_counter_of(const struct uo_heap *heap, uo_ref ref)
 {
 	const struct uo_chunk_entry *chunk;
-	struct uo_counter counter = { UO_NULL };
+	struct uo_counter counter = { .ref = UO_NULL };
 	uint64_t *object, length;
 
 	if (uo_live_chunk(heap, ref, &chunk))
@@ -39,7 +39,7 @@ struct uo_counter uo_counter_of(const struct uo_heap *heap, uo_ref ref)
 static struct uo_counter named(struct uo_heap *heap, const char *name, uint32_t layout)
 {
 	const struct uo_spec spec = { .layout = layout, .length = 1 };
-	struct uo_counter counter = { UO_NULL };
+	struct uo_counter counter = { .ref = UO_NULL };
 	uo_ref ref;
 
 	/* The second step fails only if the counter has just been deleted. */
@@ -48,7 +48,7 @@ static struct uo_counter named(struct uo_heap *heap, const char *name, uint32_t 
 	if (!counter.ref || (counter.length_ & UO_COUNTER_LENGTH_) == 1)
 		return counter;
 	uo_fail(-EEXIST, "'%s' is a vector of counters, such as a histogram", name);
-	return (struct uo_counter){ UO_NULL };
+	return (struct uo_counter){ .ref = UO_NULL };
 }
 
 struct uo_counter uo_counter(struct uo_heap *heap, const char *name)
@@ -63,11 +63,12 @@ struct uo_counter uo_fcounter(struct uo_heap *heap, const char *name)
 
 static int check_use(uo_ref ref, unsigned int length, uint32_t index, unsigned int sort)
 {
+	/* In a chained call, uo_error() goes on saying why there is no handle. */
 	if (!ref)
-		return -ENXIO;
+		return uo_fail(-ENXIO, "%s", uo_error());
 	if ((length & UO_COUNTER_FLOAT_) != sort)
-		return -EPROTOTYPE;
-	return index < (length & UO_COUNTER_LENGTH_) ? 0 : -ERANGE;
+		return uo_fail(-EPROTOTYPE, "the counter is of %s", sort ? "integers" : "floats");
+	return index < (length & UO_COUNTER_LENGTH_) ? 0 : uo_fail(-ERANGE, NULL);
 }
 
 static uint64_t plus(unsigned int sort, uint64_t a, uint64_t b)
@@ -78,11 +79,12 @@ static uint64_t plus(unsigned int sort, uint64_t a, uint64_t b)
 int uo_counter_add_atomic_(uo_ref ref, uint64_t *object, unsigned int length, uint32_t index,
 			   unsigned int sort, uint64_t bits)
 {
-	int error = length & UO_COUNTER_RDONLY_ ? -EACCES : check_use(ref, length, index, sort);
+	int error = length & UO_COUNTER_RDONLY_ ? uo_fail(-EACCES, NULL) :
+						  check_use(ref, length, index, sort);
 	uint64_t mask = uo_counter_mask(ref), *cell, old;
 
 	if (error)
-		return uo_fail(error, NULL);
+		return error;
 	cell = object + 1 + index;
 	do {
 		/* Pairs with the barrier that starts an allocation in the module. */
@@ -103,7 +105,7 @@ int uo_counter_sum_(const struct uo_counter *counter, uint32_t index, unsigned i
 	size_t cpu;
 
 	if (uo_unlikely_(error))
-		return uo_fail(error, NULL);
+		return error;
 	sum = uo_get(counter->object_ + 1 + index) ^ uo_counter_mask(counter->ref);
 	for (cpu = 0; cpu < counter->nr_cpus_; cpu++)
 		sum = plus(sort, sum,

@@ -5,6 +5,7 @@
 
 #include "lease.h"
 
+#define PATIENCE 64
 #define HEAP_SHARE 32 /* one pool holds at most this fraction of a heap */
 
 _Thread_local struct uo_cache *uo_caches;
@@ -72,9 +73,14 @@ int uo_pool_refill(struct uo_heap *heap, uo_token self, struct uo_pool *pool, ui
 
 	if (revisit(heap, pool, false))
 		return 0;
+	if (pool->patience) {
+		pool->patience--;
+		return revisit(heap, pool, true) ? 0 : -EBUSY;
+	}
 	error = lease(heap, self, pool, length, full);
 	if (error == -EBUSY && pool->nr_spans && !full)
 		error = lease(heap, self, pool, length, true);
+	pool->patience = error ? PATIENCE : 0;
 	return error && !revisit(heap, pool, true) ? error : 0;
 }
 

@@ -158,9 +158,10 @@ struct uo_gauge uo_shared_gauge(struct uo_heap *heap, const char *name, const ch
 	return gauge;
 }
 
+/* In a chained call, uo_error() goes on saying why there is no handle. */
 static int no_gauge(void)
 {
-	return uo_fail(-ENXIO, "the call that made this gauge's handle failed");
+	return uo_fail(-ENXIO, "%s", uo_error());
 }
 
 static int change(struct uo_gauge *gauge, double value, bool add)

@@ -148,6 +148,34 @@ TEST(a_refused_allocation_grows_no_table)
 }
 #endif
 
+struct padded {
+	_Alignas(8) int64_t wide;
+	int32_t narrow;
+};
+UO_LAYOUT(padded, UO_FIELD(wide), UO_FIELD(narrow));
+
+TEST(initial_contents_leave_room_for_an_appended_field_zero)
+{
+	struct uo_heap *heap = new_heap(0);
+	struct padded init;
+
+	memset(&init, 0xff, sizeof(init));
+	ASSERT_EQ(uo_new_from(heap, padded, &init)->narrow, -1);
+	ASSERT_EQ(((int32_t *)uo_new_from(heap, padded, &init))[3], 0);
+	ASSERT_EQ(((int32_t *)uo_find_or_init(heap, padded, "named", &init))[3], 0);
+}
+
+TEST(a_chained_add_keeps_the_reason_for_a_failed_handle)
+{
+	struct uo_heap *heap = new_heap(0);
+
+	ASSERT_EQ(uo_counter_add(uo_counter(heap, ""), 1), -ENXIO);
+	SAID("empty");
+	ASSERT_NE(uo_histogram(heap, "latency", NULL, UO_BOUNDS(1, 2)).ref, UO_NULL);
+	ASSERT_EQ(uo_fcounter(heap, "latency").ref, UO_NULL);
+	ASSERT_EQ(errno, EEXIST);
+}
+
 TEST(a_node_must_be_on_tmpfs)
 {
 	struct stat node;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
 /*
  * The calls of /dev/unsafeobj. Every struct is the same on 32 and 64 bits. Unknown flags, and
- * reserved or unused members that are not zero, get EINVAL. A call that fails changes nothing.
+ * reserved or unused members that are not zero, get EINVAL. A refused call changes nothing.
  *
  * Sleepers and wakers keep this contract:
  *

@@ -39,7 +39,7 @@ __extension__ enum uo_ref_ {
 };
 typedef enum uo_ref_ uo_ref __attribute__((__aligned__(8)));
 
-/* A client: one address space attached to one heap. Never 0; see UO_TOKEN_MASK. */
+/* A client: one handle on a heap, in one address space. Never 0; see UO_TOKEN_MASK. */
 typedef uint64_t uo_token;
 
 /* UO_FOREVER, UO_NOW, or the result of uo_after() or uo_at(). */

@@ -122,7 +122,7 @@ UO_END_
 /* A pointer to a struct @tag, or a compile error. */
 #define UO_CONST_(tag, p) (1 ? (p) : (const struct tag *)0)
 
-/* A new struct @tag: zeroed; freed when this client dies; a copy of *@init. */
+/* A new struct @tag: zeroed; freed when this client dies; a copy of *@init up to its last field. */
 #define uo_new(heap, tag) ((struct tag *)uo_new_(heap, uo_decl_##tag##_(), 0, NULL))
 #define uo_new_owned(heap, tag) ((struct tag *)uo_new_(heap, uo_decl_##tag##_(), UO_OWNED, NULL))
 #define uo_new_from(heap, tag, init) \
