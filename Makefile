@@ -25,7 +25,7 @@ COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(OWN_CFLAGS) $(CPPFLAGS) $(C
 	-c -o $@ $<
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) $(PROGRAM_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
 	$(OWN_LIBS) -pthread
-SUBMAKE := $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
+SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # Each part adds what it needs to build, what it puts on a guest's PATH, and its lines of help.
 PACKAGES := gcc libc6-dev make

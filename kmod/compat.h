@@ -20,10 +20,11 @@
 #define vm_flags_mod(vma, set, clear) ((vma)->vm_flags = ((vma)->vm_flags | (set)) & ~(clear))
 #endif
 
-#if __has_include(<linux/io_uring/cmd.h>)
-#include <linux/io_uring/cmd.h>
-#else
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)
 #include <linux/io_uring.h>
+#else
+#include <linux/io_uring/cmd.h>
+#include <linux/rseq.h>
 #endif
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0)
@@ -68,14 +69,10 @@ static inline int uo_uring_finish(struct io_uring_cmd *command, int ret, unsigne
 	return ret;
 }
 
-#if __has_include(<linux/rseq.h>) && LINUX_VERSION_CODE >= KERNEL_VERSION(6, 8, 0)
-#include <linux/rseq.h>
-#endif
-
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 19, 0)
-#define uo_rseq_restart(task) rseq_preempt(task)
+#define uo_rseq_restart() rseq_preempt(current)
 #else
-#define uo_rseq_restart(task) rseq_force_update()
+#define uo_rseq_restart() rseq_force_update()
 #endif
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 18, 0)

@@ -9,7 +9,7 @@
 static u64 uo_float_shift(u64 significand, u64 by)
 {
 	by = min_t(u64, by, 63);
-	return significand >> by | !!(significand & (BIT_ULL(by) - 1));
+	return significand >> by | (significand & (BIT_ULL(by) - 1) ? 1 : 0);
 }
 
 /* Subnormals have the exponent of the smallest normal number, without its hidden bit. */

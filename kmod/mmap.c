@@ -153,8 +153,8 @@ static int uo_anchor_map(struct uo_heap *heap, struct vm_area_struct *vma)
 /* Finds the token of the anchor at @address, whose end will from now on speak for @file's mappings. */
 int uo_anchor_token(const struct file *file, u64 address, u64 *token)
 {
-	const struct uo_anchor *anchor = NULL;
 	VMA_ITERATOR(iterator, current->mm, 0);
+	const struct uo_anchor *anchor = NULL;
 	struct vm_area_struct *vma;
 	int err = -ESRCH;
 
@@ -226,7 +226,7 @@ static void uo_rseq_interrupt(void *unused)
 {
 	/* Pairs with the free that the caller saw: the restarted section finds the counter gone. */
 	smp_mb();
-	uo_rseq_restart(current);
+	uo_rseq_restart();
 }
 
 /* Restarts every rseq section that is running now, in any process, as membarrier(2) does in one. */

@@ -116,7 +116,7 @@ static void uo_name_split(struct uo_region *region)
 	if (upper > header->bucket_mask)
 		WRITE_ONCE(header->bucket_mask, 2 * upper - 1);
 	WRITE_ONCE(header->nr_buckets, upper + 1);
-	link = uo_bucket(region, upper & header->bucket_mask >> 1);
+	link = uo_bucket(region, upper & (header->bucket_mask >> 1));
 	while (*link) {
 		u32 unit = *link;
 		struct uo_name_entry *entry = uo_name_entry(region, unit);

@@ -3,7 +3,7 @@
 #include "region.h"
 
 #define SPARE_ROOM 32 /* for fields appended to a named object; or half its size, if more */
-#define LINE 64 /* named objects are hot, so each starts a cache line */
+#define LINE 64 /* named objects are hot, so each slot has cache lines of its own */
 
 /*
  * Under region->lock: is any @ref live, and not about to be freed for its owner's death? It brings
@@ -138,7 +138,8 @@ static int uo_object_bear(struct uo_region *region, struct uo_window *window, u3
 
 	if (!word)
 		return -ENOMEM;
-	head = uo_head_born(READ_ONCE(*word), span->floor, owner);
+	/* Pairs with the CAS that freed the slot, after its last user's accesses. */
+	head = uo_head_born(smp_load_acquire(word), span->floor, owner);
 	ref = head >> 32 << 32 | position;
 	/* Pairs with the recheck of a read: who sees the new contents sees the old object freed. */
 	smp_mb();

@@ -191,8 +191,8 @@ static int uo_pool_take(struct uo_region *region, u32 layout, u64 stride, bool m
 }
 
 /*
- * Finds a free slot of @stride bytes. At the heap's limit, any from @least bytes to twice
- * that will do: one from another pool, or all that is left of the heap. *@fresh says that it is known to be zero.
+ * Finds a free slot of @stride bytes. At the heap's limit any size from @least to twice @stride will
+ * do, from another pool or as all that is left. *@fresh says that the slot is known to be zero.
  */
 int uo_pool_take_slot(struct uo_region *region, u32 layout, u64 stride, u64 least, u32 *position,
 		      bool *fresh)

@@ -110,7 +110,7 @@ static void uo_registry_keep(struct uo_heap *heap)
 }
 
 /* Takes the name away, drops uo_registry_lock, and stops keeping the heap. */
-static void uo_registry_evict(struct uo_heap *heap) __releases(&uo_registry_lock)
+static void uo_registry_evict(struct uo_heap *heap)
 {
 	bool kept = heap->kept;
 

@@ -82,7 +82,7 @@ SCALED(finding)
 SCALED(listing)
 {
 	struct uo_heap *heap = with_names(size);
-	struct uo_name name = { UO_NULL };
+	struct uo_name name = { 0 };
 	uint64_t start = now(), count = 0;
 
 	while (uo_next_name(heap, &name))

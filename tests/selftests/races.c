@@ -17,7 +17,7 @@ static size_t page;
 
 static void map_at(char *address, size_t size, int protection, uint64_t offset)
 {
-	mmap(address, size, protection, MAP_SHARED | MAP_FIXED, FD, (off_t)offset);
+	(void)mmap(address, size, protection, MAP_SHARED | MAP_FIXED, FD, (off_t)offset);
 }
 
 /* Covering a mapping unmaps it, and leaves no hole for another thread's mmap() to fall into. */
