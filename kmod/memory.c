@@ -50,8 +50,9 @@ int uo_memory_init(struct uo_memory *memory, u64 max_size)
 	struct file *file;
 
 	file = shmem_file_setup_with_mnt(uo_tmpfs, KBUILD_MODNAME, max_size, UO_SHMEM_NORESERVE);
+	/* shmem calls a lack of memory ENOSPC, which here means a full heap. */
 	if (IS_ERR(file))
-		return PTR_ERR(file);
+		return PTR_ERR(file) == -ENOSPC ? -ENOMEM : PTR_ERR(file);
 	memory->shmem = file;
 	memory->objects = file->f_mapping;
 	/* The hints are committed as they are needed, but any client can fault them all in. */

@@ -87,8 +87,8 @@ static int uo_object_check_init(const struct uo_region *region,
 	return err;
 }
 
-/* Writes @size bytes from @from, or zeros if it is NULL. */
-static int uo_object_write(struct uo_window *window, u64 offset, const void *from, u64 size)
+/* Writes @size bytes from @from, or as many of @fill if it is NULL. */
+int uo_object_write(struct uo_window *window, u64 offset, const void *from, u8 fill, u64 size)
 {
 	u64 done, step;
 
@@ -97,11 +97,11 @@ static int uo_object_write(struct uo_window *window, u64 offset, const void *fro
 
 		if (!to)
 			return -ENOMEM;
-		step = min_t(u64, size - done, PAGE_SIZE - offset_in_page(offset + done));
+		step = uo_window_step(offset + done, size - done);
 		if (from)
 			memcpy(to, from + done, step);
 		else
-			memset(to, 0, step);
+			memset(to, fill, step);
 		if (step == PAGE_SIZE && uo_breathe())
 			return -EINTR;
 	}
@@ -122,7 +122,7 @@ static int uo_object_init_counter(struct uo_region *region, struct uo_window *wi
 		WRITE_ONCE(*cell, READ_ONCE(*cell) ^ uo_counter_mask(ref));
 	}
 	for (i = 0; i < region->header->nr_cpus && !err; i++)
-		err = uo_object_write(window, cells + i * chunk->plane, NULL, 8 * length);
+		err = uo_object_write(window, cells + i * chunk->plane, NULL, 0, 8 * length);
 	return err;
 }
 
@@ -144,11 +144,11 @@ static int uo_object_bear(struct uo_region *region, struct uo_window *window, u3
 	/* Pairs with the recheck of a read: who sees the new contents sees the old object freed. */
 	smp_mb();
 
-	err = uo_object_write(window, offset, recipe->init, size);
+	err = uo_object_write(window, offset, recipe->init, 0, size);
 	if (!err && !fresh)
-		err = uo_object_write(window, offset + size, NULL, uo_chunk_room(chunk) - size);
+		err = uo_object_write(window, offset + size, NULL, 0, uo_chunk_room(chunk) - size);
 	if (!err && uo_layout_entry(region, recipe->layout)->tail_scale)
-		err = uo_object_write(window, offset, &recipe->length, sizeof(recipe->length));
+		err = uo_object_write(window, offset, &recipe->length, 0, sizeof(recipe->length));
 	if (!err && uo_layout_is_counter(recipe->layout))
 		err = uo_object_init_counter(region, window, chunk, ref, recipe->length);
 	word = err ? NULL : uo_window_head(window, position);

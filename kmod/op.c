@@ -3,7 +3,6 @@
 #include "region.h"
 
 #define MOST_TRIES (1 << 16) /* of a CAS loop, before the caller is told to try again */
-#define PREFAULT_STEP (1 << 20)
 
 /* An element that has passed the rules. */
 struct uo_place {
@@ -201,35 +200,37 @@ static noinline int uo_op_cell_sum(struct uo_region *region, struct uo_place *pl
 	return err;
 }
 
-static noinline int uo_op_bulk(struct uo_place *place, const struct uo_op *op)
+static noinline int uo_op_read(struct uo_place *place, const struct uo_op *op)
 {
-	char __user *data = u64_to_user_ptr(op->data);
 	u64 done, step;
 
-	/* A bad source must be found before the first byte is written. */
-	for (done = 0; op->code == UO_OP_WRITE && done < op->size; done += PREFAULT_STEP) {
-		if (fault_in_readable(data + done, min_t(u64, op->size - done, PREFAULT_STEP)))
-			return -EFAULT;
-		if (uo_breathe())
-			return -EINTR;
-	}
 	for (done = 0; done < op->size; done += step) {
 		void *bytes = uo_window_at(&place->window, place->offset + done);
 
 		if (!bytes)
 			return -ENOMEM;
-		step = min_t(u64, op->size - done,
-			     PAGE_SIZE - offset_in_page(place->offset + done));
-		if (op->code == UO_OP_FILL)
-			memset(bytes, op->value, step);
-		else if (op->code == UO_OP_READ ? copy_to_user(data + done, bytes, step) :
-						  copy_from_user(bytes, data + done, step))
+		step = uo_window_step(place->offset + done, op->size - done);
+		if (copy_to_user(u64_to_user_ptr(op->data + done), bytes, step))
 			return -EFAULT;
 		if (uo_breathe())
 			return -EINTR;
 	}
 	smp_rmb(); /* pairs with the barrier that starts an allocation */
-	return op->code == UO_OP_READ ? uo_object_check(&place->window, op->ref) : 0;
+	return uo_object_check(&place->window, op->ref);
+}
+
+/* The source is copied in whole first, so a bad one changes nothing, and it may overlap. */
+static noinline int uo_op_write(struct uo_place *place, const struct uo_op *op)
+{
+	struct uo_memory *memory = place->window.memory;
+	void *copy = uo_memory_copy_in(memory, op->data, op->size);
+	int err;
+
+	if (IS_ERR(copy))
+		return PTR_ERR(copy);
+	err = uo_object_write(&place->window, place->offset, copy, 0, op->size);
+	uo_memory_drop_copy(memory, copy, op->size);
+	return err;
 }
 
 /* Returns what the parker held, which a hostile writer can make anything. */
@@ -293,8 +294,12 @@ static int uo_op_field(const struct uo_access *access, struct uo_place *place, s
 		return uo_op_unpark(region, place, op);
 	case UO_OP_PARK:
 		return uo_op_park(access, place, op);
+	case UO_OP_READ:
+		return uo_op_read(place, op);
+	case UO_OP_WRITE:
+		return uo_op_write(place, op);
 	default:
-		return uo_op_bulk(place, op);
+		return uo_object_write(&place->window, place->offset, NULL, op->value, op->size);
 	}
 }
 

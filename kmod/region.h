@@ -164,6 +164,7 @@ void uo_name_set(struct uo_region *region, const struct uo_key *key, u64 value);
 int uo_object_is_nameable(struct uo_region *region, u64 ref);
 int uo_object_check_target(const struct uo_region *region, const struct uo_field_entry *field,
 			   u64 ref);
+int uo_object_write(struct uo_window *window, u64 offset, const void *from, u8 fill, u64 size);
 int uo_object_new(struct uo_region *region, const struct uo_recipe *recipe, u64 *ref);
 int uo_object_free(struct uo_region *region, u64 ref);
 int uo_object_create(struct uo_region *region, const struct uo_key *key,
@@ -212,6 +213,12 @@ static __always_inline void *uo_window_at(struct uo_window *window, u64 offset)
 	if (likely(window->page && window->index == offset / PAGE_SIZE))
 		return window->address + offset_in_page(offset);
 	return uo_window_move(window, offset);
+}
+
+/* How many of the @size bytes at @offset are in one page. */
+static inline u64 uo_window_step(u64 offset, u64 size)
+{
+	return min_t(u64, size, PAGE_SIZE - offset_in_page(offset));
 }
 
 static __always_inline u64 *uo_window_head(struct uo_window *window, u64 ref)

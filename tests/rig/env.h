@@ -95,7 +95,6 @@ struct mutex {
 #define u64_to_user_ptr(x) ((void *)(uintptr_t)(x))
 #define copy_from_user(to, from, size) rig_copy(to, from, size)
 #define copy_to_user(to, from, size) rig_copy(to, from, size)
-#define fault_in_readable(p, size) (!(p))
 #define put_user(value, p) (*(p) = (value), 0)
 #define should_fail_usercopy() false
 #define user_access_begin(p, size) ((p) != NULL)

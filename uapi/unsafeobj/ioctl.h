@@ -147,7 +147,7 @@ struct uo_lease_args {
 #define UO_OP_AND 6
 #define UO_OP_OR 7
 #define UO_OP_READ 8 /* size bytes of a byte field, from index on, to data */
-#define UO_OP_WRITE 9
+#define UO_OP_WRITE 9 /* the module takes at most UO_MAX_SIZE at once */
 #define UO_OP_FILL 10
 #define UO_OP_NOTIFY 11 /* wakes up to value sleepers */
 #define UO_OP_UNPARK 12
