@@ -10,6 +10,7 @@
 #include <linux/ipc_namespace.h>
 #include <linux/module.h>
 #include <linux/proc_ns.h>
+#include <linux/sched/task.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -124,6 +125,12 @@ static void uo_registry_evict(struct uo_heap *heap)
 	}
 }
 
+/* Newer kernels do not count references on the initial namespace, whose count stays at one. */
+static bool uo_scope_is_dead(const struct uo_scope *scope)
+{
+	return scope->ns != &init_task.nsproxy->ipc_ns->ns && uo_ns_refs(scope->ns) == 1;
+}
+
 static void uo_registry_patrol(struct work_struct *work)
 {
 	struct uo_scope *scope;
@@ -134,7 +141,7 @@ again:
 	any_kept = false;
 	mutex_lock(&uo_registry_lock);
 	list_for_each_entry(scope, &uo_scopes, node) {
-		if (uo_ns_refs(scope->ns) == 1) {
+		if (uo_scope_is_dead(scope)) {
 			uo_registry_evict(
 				list_first_entry(&scope->heaps, struct uo_heap, in_scope));
 			goto again;

@@ -176,6 +176,21 @@ TEST(a_chained_add_keeps_the_reason_for_a_failed_handle)
 	ASSERT_EQ(errno, EEXIST);
 }
 
+/* The patrol that releases a dead namespace's heap must pass over the initial namespace's. */
+TEST(a_kept_heap_of_the_initial_namespace_stays)
+{
+	struct uo_heap *doomed;
+	int fd;
+
+	uo_close(uo_open("corners", UO_CREATE | UO_KEEP));
+	fd = open("/proc/self/ns/ipc", O_RDONLY);
+	ASSERT_EQ(unshare(CLONE_NEWIPC), 0);
+	doomed = uo_open("doomed", UO_CREATE | UO_KEEP);
+	ASSERT_EQ(setns(fd, CLONE_NEWIPC), 0);
+	EVENTUALLY(!(stat_of(doomed).flags & UO_KEEP));
+	ASSERT_EQ(uo_remove("corners"), 0);
+}
+
 TEST(a_node_must_be_on_tmpfs)
 {
 	struct stat node;
