@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Opening, making and removing heaps. */
 #include <grp.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

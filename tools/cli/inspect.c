@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Showing one object's fields. */
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

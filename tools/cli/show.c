@@ -2,7 +2,6 @@
 /* Looking inside a heap. Whatever the object area holds is taken for a claim, and may be junk. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unsafeobj/lock.h>
 #include <unsafeobj/queue.h>
 #include <unsafeobj/semaphore.h>
