@@ -10,8 +10,6 @@
 #include "cli.h"
 #include "graph.h"
 
-#define LIBRARY_PREFIX "uo."
-
 enum problem {
 	FINE,
 	BAD_HEADER,
@@ -163,7 +161,7 @@ static void check_heads(struct check *check, const struct uo_chunk_entry *span)
 
 static bool is_library(const struct graph_layout *layout)
 {
-	return !strncmp(layout->decl.name, LIBRARY_PREFIX, strlen(LIBRARY_PREFIX));
+	return is_library_name(layout->decl.name);
 }
 
 static enum problem judge_ref(const struct check *check, const struct graph_object *object,

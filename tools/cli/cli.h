@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unsafeobj.h>
 #include <yajl/yajl_gen.h>
 
@@ -131,6 +132,12 @@ struct uo_heap *open_heap(const char *name, unsigned int flags);
 struct uo_heap_options heap_options(const struct args *args);
 
 /* object.c */
+
+/* Is this the name of one of the library's own layouts or objects? */
+static inline bool is_library_name(const char *name)
+{
+	return !strncmp(name, "uo.", strlen("uo."));
+}
 
 struct binding {
 	uo_ref ref;

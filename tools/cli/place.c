@@ -168,8 +168,7 @@ const void *word_of(const struct place *place, uint64_t offset)
 
 bool is_library_layout(const struct uo_heap *heap, int layout)
 {
-	return layout > UO_NR_BUILTINS &&
-	       !strncmp(uo_layout(heap, layout)->name, LIBRARY_PREFIX, strlen(LIBRARY_PREFIX));
+	return layout > UO_NR_BUILTINS && is_library_name(uo_layout(heap, layout)->name);
 }
 
 bool is_structure(const struct uo_heap *heap, uo_ref ref)

@@ -53,7 +53,6 @@ const char *format_element(const struct uo_heap *heap, unsigned int kind, uint64
 const void *word_of(const struct place *place, uint64_t offset);
 
 /* The library's own structures, whose fields only its calls may change. Counters are not. */
-#define LIBRARY_PREFIX "uo."
 bool is_library_layout(const struct uo_heap *heap, int layout);
 bool is_structure(const struct uo_heap *heap, uo_ref ref);
 

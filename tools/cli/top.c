@@ -62,7 +62,7 @@ static void add_fields(struct sample *sample, struct uo_heap *heap, const struct
 	struct field_walk walk = {};
 
 	/* The words of the library's own structures mean nothing by themselves. */
-	if (!layout || !strncmp(layout, "uo.", 3) || !strncmp(object->text, "uo.", 3))
+	if (!layout || is_library_name(layout) || is_library_name(object->text))
 		return;
 	while (next_field(heap, object->ref, &walk)) {
 		const struct uo_field *field = &walk.field;
