@@ -2,6 +2,7 @@
 /* What a mapping allows, and that a reader can change nothing by any way in. */
 #include <kselftest_harness.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 
 #include "probe.h"
 
@@ -150,11 +151,13 @@ TEST_F(mapping, a_reader_sees_changes_and_is_no_client)
 TEST_F(mapping, a_reader_cannot_write_through_memory)
 {
 	struct uo_heap *heap = self->heap, *reader = self->reader;
+	struct iovec from = { "\xff", 1 }, to = { self->seen, 1 };
 
 	ASSERT_EQ(SIGSEGV, signal_of_touching(self->seen, true));
 	REFUSED(heap, EACCES, or_errno(mprotect(page_of(self->seen), PAGE, RW)));
 	REFUSED(heap, EACCES, map(reader, PAGE, RW, MAP_SHARED, UO_MAP_OBJECTS));
 	REFUSED(heap, EACCES, map(reader, PAGE, PROT_NONE, MAP_SHARED, UO_MAP_ANCHOR));
+	REFUSED(heap, EFAULT, or_errno(process_vm_writev(getpid(), &from, 1, &to, 1, 0)));
 	REFUSED(heap, EBADF, or_errno(write(uo_fd(reader), "x", 1)));
 	ASSERT_FALSE(poke(self->seen));
 	ASSERT_EQ(7, self->cell->word);
