@@ -133,10 +133,12 @@ struct uo_heap_options heap_options(const struct args *args);
 
 /* object.c */
 
+#define LIBRARY_PREFIX "uo."
+
 /* Is this the name of one of the library's own layouts or objects? */
 static inline bool is_library_name(const char *name)
 {
-	return !strncmp(name, "uo.", strlen("uo."));
+	return !strncmp(name, LIBRARY_PREFIX, strlen(LIBRARY_PREFIX));
 }
 
 struct binding {

@@ -85,7 +85,7 @@ static enum status run_define(const struct args *args)
 
 	if (args->count == 2 && !decl.parent && !decl.flags)
 		die("a layout needs a field, as in hits:i64, unless it has --parent or --abstract");
-	if (!strncmp(decl.name, LIBRARY_PREFIX, strlen(LIBRARY_PREFIX)))
+	if (is_library_name(decl.name))
 		die("layout names that start with '" LIBRARY_PREFIX "' are the library's");
 	for (int i = 2; i < args->count; i++) {
 		bool is_static = false;
