@@ -81,6 +81,9 @@ void *must_have(void *allocation);
 char *format(const char *format, ...) PRINTF(1, 2);
 char *vformat(const char *format, va_list args) PRINTF(1, 0);
 
+/* An array to free, which may be empty. */
+void *zeroed(size_t count, size_t element_size);
+
 /* Makes room in @array, null at first, for element number @count. */
 void *grow(void *array, size_t count, size_t element_size);
 

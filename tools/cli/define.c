@@ -71,8 +71,8 @@ static void define_statics(struct uo_heap *heap, const struct uo_decl *statics)
 
 static enum status run_define(const struct args *args)
 {
-	struct uo_field_decl *own = must_have(calloc(args->count, sizeof(*own)));
-	struct uo_field_decl *shared = must_have(calloc(args->count, sizeof(*shared)));
+	struct uo_field_decl *own = zeroed(args->count, sizeof(*own));
+	struct uo_field_decl *shared = zeroed(args->count, sizeof(*shared));
 	char *statics_name = format("%s" UO_STATICS_SUFFIX, args->operands[1]);
 	struct uo_decl statics = { .name = statics_name, .fields = shared };
 	struct uo_decl decl = {

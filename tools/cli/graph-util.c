@@ -19,11 +19,6 @@ static enum {
 	SHOWN
 } state;
 
-void *zeroed(size_t count, size_t element_size)
-{
-	return must_have(calloc(count ?: 1, element_size));
-}
-
 void *reserve(void *array, size_t *room, size_t count, size_t element_size)
 {
 	if (array && count <= *room)

@@ -21,7 +21,6 @@
 
 /* graph-util.c */
 
-void *zeroed(size_t count, size_t element_size);
 /* Makes @array, which has space for *@room elements, hold at least @count. */
 void *reserve(void *array, size_t *room, size_t count, size_t element_size);
 

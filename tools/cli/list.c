@@ -20,7 +20,7 @@ struct list list_begin(yajl_gen json, const char *title, bool is_record, const c
 
 static struct libscols_table *make_table(const struct list *list)
 {
-	char **headings = must_have(calloc(list->nr_columns + 1, sizeof(*headings)));
+	char **headings = zeroed(list->nr_columns + 1, sizeof(*headings));
 	struct libscols_table *table;
 
 	for (size_t i = 0; i < list->nr_columns; i++) {

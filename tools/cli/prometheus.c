@@ -108,7 +108,7 @@ static struct set set_new(const struct scrape *scrape, struct span (*key)(const 
 
 	while (size < 2 * scrape->count)
 		size *= 2;
-	return (struct set){ key, size - 1, must_have(calloc(size, sizeof(struct slot))) };
+	return (struct set){ key, size - 1, zeroed(size, sizeof(struct slot)) };
 }
 
 /* Adds @series, unless one with its key is there. Returns the one that is there now. */

@@ -21,7 +21,7 @@ static struct census take_census(const struct uo_heap *heap)
 {
 	struct census census = { .nr_layouts = uo_get_ordered(&uo_control(heap)->nr_layouts) };
 
-	census.objects = must_have(calloc(census.nr_layouts + 1, sizeof(*census.objects)));
+	census.objects = zeroed(census.nr_layouts + 1, sizeof(*census.objects));
 	for (uo_ref ref = UO_NULL; (ref = uo_next_object(heap, ref));) {
 		uint32_t layout = uo_layout_of(heap, ref);
 

@@ -46,7 +46,7 @@ static struct libscols_cell *next_cell(struct libscols_table *table)
 /* Returns the replacement for @text, which it frees. */
 static char *to_ascii(char *text)
 {
-	char *ascii = must_have(calloc(strlen(text) + 1, strlen("\\xff"))), *end = ascii;
+	char *ascii = zeroed(strlen(text) + 1, strlen("\\xff")), *end = ascii;
 
 	for (const unsigned char *c = (unsigned char *)text; *c; c++)
 		if (*c < 0x80)

@@ -76,6 +76,11 @@ char *format(const char *format, ...)
 	return text;
 }
 
+void *zeroed(size_t count, size_t element_size)
+{
+	return must_have(calloc(count ?: 1, element_size));
+}
+
 void *grow(void *array, size_t count, size_t element_size)
 {
 	if (count & (count - 1))

@@ -169,7 +169,7 @@ static void print_rows(const struct row *rows, size_t count)
 /* The busiest rows, as many as fit. */
 static void print_screen(const char *heap_name, const struct sample *sample)
 {
-	struct row *rows = must_have(calloc(sample->count + 1, sizeof(*rows)));
+	struct row *rows = zeroed(sample->count + 1, sizeof(*rows));
 	size_t shown = sample->count, room;
 	struct winsize window = {};
 
