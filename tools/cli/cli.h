@@ -125,6 +125,9 @@ char *format_size(uint64_t bytes, char buffer[VALUE_SIZE]);
 /* @flags are 0 or UO_RDONLY. */
 struct uo_heap *open_heap(const char *name, unsigned int flags);
 
+/* A mode in octal, from 1 to 777; or else 0. */
+uint32_t spelled_mode(const char *text);
+
 /* The options --mode, --group and --max-size, for a command that makes a heap. */
 /* clang-format off */
 #define HEAP_OPTIONS								\

@@ -18,11 +18,18 @@ struct uo_heap *open_heap(const char *name, unsigned int flags)
 	return heap;
 }
 
-static uint32_t parse_mode(const char *text)
+uint32_t spelled_mode(const char *text)
 {
 	unsigned long mode = strtoul(text, NULL, 8);
 
-	if (text[strspn(text, "01234567")] || !mode || mode > 0777)
+	return text[strspn(text, "01234567")] || mode > 0777 ? 0 : mode;
+}
+
+static uint32_t parse_mode(const char *text)
+{
+	uint32_t mode = spelled_mode(text);
+
+	if (!mode)
 		die("--mode must be octal, from 1 to 777, such as 0640; not '%s'", text);
 	return mode;
 }

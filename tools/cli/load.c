@@ -55,10 +55,9 @@ static void read_heap_options(const struct load *load, const struct node *node,
 		options->max_size = options->max_size ?: size;
 	}
 	if (values[MODE]) {
-		const char *text = node_text(load, values[MODE], keys[MODE]);
-		unsigned long mode = strtoul(text, NULL, 8);
+		uint32_t mode = spelled_mode(node_text(load, values[MODE], keys[MODE]));
 
-		if (text[strspn(text, "01234567")] || !mode || mode > 0777)
+		if (!mode)
 			fault(load, values[MODE], "mode must be octal, such as \"0640\"");
 		options->mode = options->mode ?: mode;
 	}
