@@ -114,6 +114,10 @@ void flush_output(void);
 const char *parse_value(unsigned int kind, const char *text, uint64_t *value);
 char *format_value(unsigned int kind, uint64_t value, char buffer[VALUE_SIZE]);
 
+/* The last step of parse_value() for an integer, and the reason that it may return. */
+const char *fit_integer(unsigned int kind, bool negative, uint64_t magnitude, uint64_t *value);
+extern const char out_of_range[];
+
 /* These die naming @what, such as "--timeout". Seconds come back as nanoseconds. */
 uint64_t parse_number(const char *what, const char *text, uint64_t least, uint64_t most);
 uint64_t parse_seconds(const char *what, const char *text);

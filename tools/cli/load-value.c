@@ -6,8 +6,6 @@
 
 #include "load.h"
 
-static const char out_of_range[] = "is out of range";
-
 static bool append_digit(uint64_t *number, unsigned int digit)
 {
 	return !__builtin_mul_overflow(*number, 10, number) &&
@@ -45,16 +43,10 @@ static const char *whole_magnitude(const char *text, uint64_t *magnitude)
 static const char *parse_whole(unsigned int kind, const char *text, uint64_t *value)
 {
 	bool negative = *text == '-';
-	const char *reason = whole_magnitude(text + negative, value);
+	uint64_t magnitude;
 
-	if (reason || !*value)
-		return reason;
-	if (negative)
-		*value = -*value;
-	if (!uo_kind_holds(kind, *value) ||
-	    negative != (uo_kind_is_signed(kind) && (int64_t)*value < 0))
-		return out_of_range;
-	return NULL;
+	return whole_magnitude(text + negative, &magnitude) ?:
+		       fit_integer(kind, negative, magnitude, value);
 }
 
 static const char *parse_string(unsigned int kind, const char *text, uint64_t *value)

@@ -9,7 +9,7 @@
 
 #include "cli.h"
 
-static const char out_of_range[] = "is out of range";
+const char out_of_range[] = "is out of range";
 static const char size_units[] = "KMGT";
 
 static const char *parse_bool(const char *text, uint64_t *value)
@@ -18,6 +18,16 @@ static const char *parse_bool(const char *text, uint64_t *value)
 	if (*value || !strcmp(text, "false") || !strcmp(text, "0"))
 		return NULL;
 	return "is not true, false, 1 or 0";
+}
+
+const char *fit_integer(unsigned int kind, bool negative, uint64_t magnitude, uint64_t *value)
+{
+	negative &= magnitude != 0;
+	*value = negative ? -magnitude : magnitude;
+	if (!uo_kind_holds(kind, *value) ||
+	    negative != (uo_kind_is_signed(kind) && (int64_t)*value < 0))
+		return out_of_range;
+	return NULL;
 }
 
 /* strtoull() would skip blanks, wrap a negative number round, and take 010 for eight. */
@@ -32,13 +42,7 @@ static const char *parse_integer(unsigned int kind, const char *text, uint64_t *
 	magnitude = strtoull(digits, &end, strncasecmp(digits, "0x", 2) ? 10 : 16);
 	if (!isdigit((unsigned char)*digits) || *end)
 		return "is not a whole number";
-	negative &= magnitude != 0;
-	*value = negative ? -magnitude : magnitude;
-	if (errno || !uo_kind_holds(kind, *value))
-		return out_of_range;
-	if (uo_kind_is_signed(kind))
-		return negative == ((int64_t)*value < 0) ? NULL : out_of_range;
-	return negative ? out_of_range : NULL;
+	return errno ? out_of_range : fit_integer(kind, negative, magnitude, value);
 }
 
 static const char *parse_float(unsigned int kind, const char *text, uint64_t *value)
