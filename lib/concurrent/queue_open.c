@@ -35,9 +35,9 @@ static uint32_t slot_stride(bool refs, uint32_t max_size)
 static void layout_name(char name[UO_IDENT_SIZE], uint32_t nr_refs)
 {
 	if (nr_refs)
-		snprintf(name, UO_IDENT_SIZE, UO_REF_QUEUE_LAYOUT ".%u", nr_refs);
+		snprintf(name, UO_IDENT_SIZE, "uo.ref_queue.%u", nr_refs);
 	else
-		strcpy(name, UO_QUEUE_LAYOUT);
+		strcpy(name, "uo.queue");
 }
 
 static int register_layout(struct uo_heap *heap, uint32_t nr_refs)

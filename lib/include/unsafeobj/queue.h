@@ -16,10 +16,6 @@
 
 UO_BEGIN_
 
-/* The layouts of the two sorts of queue. */
-#define UO_QUEUE_LAYOUT "uo.queue"
-#define UO_REF_QUEUE_LAYOUT "uo.ref_queue"
-
 #define UO_QUEUE_MAX_CAPACITY (1U << 24)
 #define UO_QUEUE_MAX_SIZE (1U << 30)
 
