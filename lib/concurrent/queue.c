@@ -307,8 +307,7 @@ static int send(struct uo_queue *queue, bool refs, const void *data, size_t size
 		return uo_fail(-EMSGSIZE, "the message has %zu bytes, and the queue takes up to %u",
 			       size, queue->max_size);
 	result = try_send(&call);
-	return result == -EAGAIN ? uo_queue_wait_(&call, try_send, UO_QUEUE_ROOM, deadline) :
-				   result;
+	return result == -EAGAIN ? uo_queue_wait(&call, try_send, UO_QUEUE_ROOM, deadline) : result;
 }
 
 static int receive(struct uo_queue *queue, bool refs, void *data, size_t size, uo_deadline deadline)
@@ -321,7 +320,7 @@ static int receive(struct uo_queue *queue, bool refs, void *data, size_t size, u
 		return result;
 	result = try_receive(&call);
 	if (result == -EAGAIN)
-		result = uo_queue_wait_(&call, try_receive, UO_QUEUE_MESSAGES, deadline);
+		result = uo_queue_wait(&call, try_receive, UO_QUEUE_MESSAGES, deadline);
 	if (uo_unlikely_(uo_get_volatile(&object->bells[UO_QUEUE_MESSAGES]) & BELL_STATE) &&
 	    (result >= 0 || result == -EMSGSIZE) &&
 	    is_claimed(queue, uo_get_volatile(&object->head)))

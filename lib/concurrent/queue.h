@@ -61,11 +61,11 @@ struct call {
 #define BELL_RUNG 2 /* some may still be asleep on an earlier one */
 #define BELL_STATE 3
 
-void uo_queue_ring_(struct uo_heap *heap, uint64_t *bell, uint64_t old);
+void uo_queue_ring(struct uo_heap *heap, uint64_t *bell, uint64_t old);
 
 /* Repeats @attempt, which has failed with EAGAIN, until it does not or the deadline passes. */
-int uo_queue_wait_(struct call *call, int (*attempt)(struct call *), unsigned int what,
-		   uo_deadline deadline);
+int uo_queue_wait(struct call *call, int (*attempt)(struct call *), unsigned int what,
+		  uo_deadline deadline);
 
 static inline int check_live(const struct uo_queue *queue)
 {
@@ -80,7 +80,7 @@ static inline void ring(const struct uo_queue *queue, unsigned int what)
 	uint64_t *bell = &queue->object->bells[what], old = uo_get_volatile(bell);
 
 	if (uo_unlikely_(old & BELL_STATE))
-		uo_queue_ring_(queue->heap, bell, old);
+		uo_queue_ring(queue->heap, bell, old);
 }
 
 #endif

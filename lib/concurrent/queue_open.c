@@ -195,7 +195,7 @@ static struct uo_queue *open_queue(struct uo_heap *heap, const char *name, bool 
 	if (!queue ||
 	    (!!queue->refs == refs && queue->capacity == capacity && queue->max_size == max_size))
 		return queue;
-	uo_fail(-EEXIST, "the queue \"%s\" holds %u %s, not %zu %s", name, queue->capacity,
+	uo_fail(-EEXIST, "the queue '%s' holds %u %s, not %zu %s", name, queue->capacity,
 		describe(found, sizeof(found), queue->refs, queue->max_size), capacity,
 		describe(wanted, sizeof(wanted), refs, max_size));
 	free(queue);

@@ -43,7 +43,7 @@ static uint64_t arm(uint64_t *bell)
 }
 
 /* The bell falls silent only after a wake that found nobody, so a slow ringer holds up no other. */
-void uo_queue_ring_(struct uo_heap *heap, uint64_t *bell, uint64_t old)
+void uo_queue_ring(struct uo_heap *heap, uint64_t *bell, uint64_t old)
 {
 	uint64_t rung = (old & ~BELL_STATE) | BELL_RUNG;
 
@@ -110,8 +110,8 @@ static bool linger(const struct call *call, uo_deadline deadline)
 	       (deadline == UO_FOREVER && yield_to_peer(call));
 }
 
-int uo_queue_wait_(struct call *call, int (*attempt)(struct call *), unsigned int what,
-		   uo_deadline deadline)
+int uo_queue_wait(struct call *call, int (*attempt)(struct call *), unsigned int what,
+		  uo_deadline deadline)
 {
 	struct uo_queue *queue = call->queue;
 	uint64_t *bell = &queue->object->bells[what], armed;
