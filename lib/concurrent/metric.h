@@ -27,8 +27,8 @@ UO_LAYOUT_AS(gauge, "uo.gauge", 0, UO_FIELD(salted), UO_FINAL(salt));
 
 struct shared_gauge {
 	uint64_t salt;
-	uint64_t sharers[SHARER_BITS /
-			 64]; /* bit (slot % SHARER_BITS) of each client with a share */
+	/* Bit (slot % SHARER_BITS) of each client with a share. */
+	uint64_t sharers[SHARER_BITS / 64];
 };
 UO_LAYOUT_AS(shared_gauge, "uo.shared_gauge", 0, UO_FINAL(salt), UO_FIELD(sharers));
 
@@ -69,6 +69,16 @@ bool uo_metric_forget_help(struct uo_heap *heap, const char *name);
 /* metric_gauge.c */
 int uo_gauge_value(struct uo_heap *heap, uo_ref ref, bool shared, double *value);
 int uo_shared_gauge_free(struct uo_heap *heap, uo_ref ref);
+
+static inline bool is_counter_type(int type)
+{
+	return type == UO_METRIC_COUNTER || type == UO_METRIC_FCOUNTER;
+}
+
+static inline bool is_gauge_type(int type)
+{
+	return type == UO_METRIC_GAUGE || type == UO_METRIC_SHARED_GAUGE;
+}
 
 /* After reading an object: was it there all along? The fence pairs with the one in allocation. */
 static inline bool still_live(const struct uo_heap *heap, uo_ref ref)

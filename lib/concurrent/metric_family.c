@@ -203,7 +203,7 @@ static bool may_be_stray(struct uo_heap *heap, uo_ref ref)
 	int64_t integer;
 	double real;
 
-	if (type <= 0 || type == UO_METRIC_GAUGE || type == UO_METRIC_SHARED_GAUGE)
+	if (type <= 0 || is_gauge_type(type))
 		return type > 0;
 	cells = uo_counter_of(heap, ref);
 	if (type == UO_METRIC_COUNTER)
@@ -243,9 +243,7 @@ static int make_series(struct uo_heap *heap, const char *text, struct series *se
 
 static bool is_plain_counter(struct uo_heap *heap, uo_ref ref)
 {
-	int type = ref ? uo_series_type(heap, ref) : 0;
-
-	return type == UO_METRIC_COUNTER || type == UO_METRIC_FCOUNTER;
+	return ref && is_counter_type(uo_series_type(heap, ref));
 }
 
 /* Other objects have no family. A refusal on their account must come before one fixes the type. */
@@ -312,7 +310,7 @@ static int check_ending(const struct series *series)
 	static const char *const endings[] = { "_total", "_count", "_sum", "_bucket", NULL };
 	const char *ending = strrchr(series->name, '_');
 
-	if (!ending || series->type == UO_METRIC_COUNTER || series->type == UO_METRIC_FCOUNTER)
+	if (!ending || is_counter_type(series->type))
 		return 0;
 	for (const char *const *reserved = endings; *reserved; reserved++)
 		if (!strcmp(ending, *reserved))

@@ -40,7 +40,7 @@ static bool read_series(struct uo_heap *heap, struct uo_metric *metric)
 	metric->integer = 0;
 	metric->count = 0;
 	metric->nr_bounds = 0;
-	if (type == UO_METRIC_GAUGE || type == UO_METRIC_SHARED_GAUGE)
+	if (is_gauge_type(type))
 		return !uo_gauge_value(heap, ref, type == UO_METRIC_SHARED_GAUGE, &metric->value);
 
 	cells = uo_counter_of(heap, ref);
