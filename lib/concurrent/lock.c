@@ -14,9 +14,10 @@
  * to sleep, which read the death count before it judged the holder alive.
  *
  * On x86 the release has no fence, so it may load the count while its store is still in the CPU's
- * buffer. To miss a waiter, that store must stay there while the waiter counts itself, enters the
- * kernel and queues. Nothing in the architecture forbids that, so a sleeper also looks again by
- * itself, at growing intervals. That bounds the delay from a stopped waker or waiter too.
+ * buffer. A waiter stays counted until its wait ends, so the only release that can miss it is one
+ * that was in flight as it counted itself. It therefore looks again once, a nap after that moment,
+ * and needs no timer from then on. This assumes that a store leaves the buffer within the nap: the
+ * architecture sets no bound, but it takes microseconds at most, and a context switch forces it.
  */
 #include <stdio.h>
 #include <unsafeobj.h>
@@ -33,14 +34,26 @@
 #define FIRST_BACKOFF 1000
 #define LAST_BACKOFF 16000
 
-/* Likewise for how long it sleeps before it looks again unasked. */
-#define FIRST_NAP 16000000
-#define LAST_NAP 1024000000
+/* In nanoseconds. Where uo_unlock() has a fence, there is no nap. */
+#if defined(__x86_64__) || defined(__i386__)
+#define NAP 1000000
+#else
+#define NAP 0
+#endif
+
+struct waiter {
+	bool counted;
+	uo_deadline alarm; /* the end of its nap, and after that its deadline */
+};
 
 UO_LAYOUT_AS(uo_lock_state_, BASE_LAYOUT, UO_LAYOUT_ABSTRACT, UO_FIELD(word), UO_FIELD(sleepers),
 	     UO_FIELD(thread), UO_FIELD(log));
 
 static const struct uo_lock no_lock;
+
+/* A thread's pointer or ID will not do: a later thread may get it, and with it a lock left held. */
+_Thread_local uint64_t uo_lock_serial_;
+static _Alignas(8) uint64_t last_serial;
 
 /*
  * Each size of log is a layout, since an object has but one tail and refs need a field of their
@@ -212,41 +225,38 @@ static uo_deadline sooner(uo_deadline deadline, uint64_t nanoseconds)
 	return then < deadline ? then : deadline;
 }
 
-static int doze(struct uo_lock lock, uo_token holder, uint32_t deaths, uo_deadline until)
+static int doze(struct uo_lock lock, struct waiter *waiter, uo_token holder, uint32_t deaths,
+		uo_deadline deadline)
 {
 	int error;
 
-	uo_fetch_add(&lock.state_->sleepers, 1);
+	if (!waiter->counted) {
+		uo_fetch_add(&lock.state_->sleepers, 1);
+		waiter->counted = true;
+		waiter->alarm = NAP ? sooner(deadline, NAP) : deadline;
+	}
 	uo_inject("lock.counted");
-	error = uo_sleep(lock.heap_, &lock.state_->word, sizeof(holder), holder, deaths, until);
+	/* An early wake-up does not end the nap: the release may be in flight still. */
+	error = uo_sleep(lock.heap_, &lock.state_->word, sizeof(holder), holder, deaths,
+			 waiter->alarm);
 	uo_inject("lock.woken");
-	/* A long sleep may outlast the lock, and its slot be another's. */
-	if (uo_is_live(lock.heap_, lock.ref))
-		uo_fetch_add(&lock.state_->sleepers, -1);
+	if (error == -ETIMEDOUT)
+		waiter->alarm = deadline;
 	return error;
 }
 
-int uo_lock_slow_(struct uo_heap *heap, uo_ref ref, uint32_t capacity, uo_deadline deadline)
+static int contend(struct uo_lock lock, struct waiter *waiter, uo_token self, uo_deadline deadline)
 {
-	unsigned int backoff = FIRST_BACKOFF, nap = FIRST_NAP;
-	struct uo_lock lock;
-	uo_token self;
-
-	if (!ref)
-		return uo_lock_refuse_(-ENXIO, 0);
-	lock = (struct uo_lock){ ref, heap, uo_address(heap, ref), capacity };
-	self = uo_self(heap);
-	if (!self)
-		return -errno;
+	unsigned int backoff = FIRST_BACKOFF;
 
 	for (;;) {
-		uint32_t deaths = uo_deaths(heap);
+		uint32_t deaths = uo_deaths(lock.heap_);
 		uo_token *at = &lock.state_->word, word = uo_get_ordered(at);
 		int error;
 
-		if (!uo_is_live(heap, ref))
-			return uo_lock_refuse_(-ESTALE, capacity);
-		if (!word || !uo_alive(heap, word)) {
+		if (!uo_is_live(lock.heap_, lock.ref))
+			return uo_lock_refuse_(-ESTALE, lock.capacity_);
+		if (!word || !uo_alive(lock.heap_, word)) {
 			uo_inject("lock.found");
 			if (uo_cas(at, word, self))
 				return enter(lock, self, word);
@@ -261,12 +271,33 @@ int uo_lock_slow_(struct uo_heap *heap, uo_ref ref, uint32_t capacity, uo_deadli
 			continue;
 		}
 
-		error = doze(lock, word, deaths, sooner(deadline, nap));
+		error = doze(lock, waiter, word, deaths, deadline);
 		if (!error)
 			backoff = FIRST_BACKOFF;
 		else if (error != -ETIMEDOUT)
 			return error;
-		else if (nap < LAST_NAP)
-			nap *= 2;
 	}
+}
+
+int uo_lock_slow_(struct uo_heap *heap, uo_ref ref, uint32_t capacity, uo_deadline deadline)
+{
+	struct waiter waiter = {};
+	struct uo_lock lock;
+	uo_token self;
+	int ret;
+
+	if (!ref)
+		return uo_lock_refuse_(-ENXIO, 0);
+	lock = (struct uo_lock){ ref, heap, uo_address(heap, ref), capacity };
+	self = uo_self(heap);
+	if (!self)
+		return -errno;
+	if (!uo_lock_serial_)
+		uo_lock_serial_ = uo_fetch_add(&last_serial, UO_LOCK_MARKS_) + UO_LOCK_MARKS_;
+
+	ret = contend(lock, &waiter, self, deadline);
+	/* A long sleep may outlast the lock, and its slot be another's. */
+	if (waiter.counted && uo_is_live(heap, ref))
+		uo_fetch_add(&lock.state_->sleepers, -1);
+	return ret;
 }

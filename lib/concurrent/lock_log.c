@@ -19,6 +19,9 @@
  * value that it saw has its entry counted; and if the version is still the same at the end, those
  * entries were intact and no commit came between. It needs nothing of the holder.
  *
+ * A refused store marks the word that names the holding thread. The one comparison by which a
+ * commit knows its holder then fails too, and the next holder overwrites the mark.
+ *
  * Any writer can scribble on the log, so each word is loaded once and checked before it is used.
  */
 #include <string.h>
@@ -86,7 +89,27 @@ int uo_lock_rollback(struct uo_lock lock)
 		uo_inject("lock.undone");
 	}
 	uo_lock_clear_(lock.state_);
+	uo_put(&lock.state_->thread, uo_lock_thread_(uo_get(lock.heap_->self_)));
 	return 0;
+}
+
+/* Fails the holder's update with @error, unless it has failed already. */
+int uo_lock_spoil_(struct uo_lock_state_ *state, int error, uint32_t capacity)
+{
+	uint64_t thread = uo_get(&state->thread);
+
+	if (!(thread % UO_LOCK_MARKS_))
+		uo_put(&state->thread, thread - error);
+	return uo_lock_refuse_(error, capacity);
+}
+
+/* A commit by another thread than the holder, or of a failed update. */
+int uo_lock_abort_(struct uo_heap *heap, uo_ref ref, uint32_t capacity)
+{
+	struct uo_lock lock = { ref, heap, ref ? uo_address(heap, ref) : NULL, capacity };
+	uint64_t mark = uo_lock_mark_(lock);
+
+	return uo_lock_rollback(lock) ?: uo_lock_refuse_(-(int)mark, capacity);
 }
 
 /* The widest unsigned kind that is aligned at @address and no larger than @size, which is not 0. */
@@ -102,6 +125,8 @@ static unsigned int piece(const char *address, size_t size)
 
 int uo_lock_write(struct uo_lock lock, void *to, const void *from, size_t size)
 {
+	/* As memmove() does, go from the end if @to lies within the source. */
+	bool backwards = (uintptr_t)to - (uintptr_t)from < size;
 	uint32_t room;
 	uint64_t offset;
 	char *at = to;
@@ -109,19 +134,21 @@ int uo_lock_write(struct uo_lock lock, void *to, const void *from, size_t size)
 	if (!uo_lock_held(lock))
 		return uo_lock_refuse_(-EPERM, lock.capacity_);
 	if (size && !uo_lock_locate_(lock.heap_, to, size, &offset))
-		return uo_lock_refuse_(-EFAULT, lock.capacity_);
+		return uo_lock_spoil_(lock.state_, -EFAULT, lock.capacity_);
 	room = lock.capacity_ - nr_entries(lock);
 	for (size_t done = 0; done < size; done += uo_kind_size(piece(at + done, size - done)))
 		if (!room--)
-			return uo_lock_refuse_(-E2BIG, lock.capacity_);
+			return uo_lock_spoil_(lock.state_, -E2BIG, lock.capacity_);
 
 	for (size_t done = 0; done < size;) {
-		unsigned int kind = piece(at + done, size - done);
+		/* From either end, the widest aligned pieces are the same ones. */
+		unsigned int kind = piece(backwards ? at + size - done : at + done, size - done);
+		size_t start = backwards ? size - done - uo_kind_size(kind) : done;
 		uint64_t value = 0;
 		int error;
 
-		memcpy(&value, (const char *)from + done, uo_kind_size(kind));
-		error = uo_lock_store(lock, at + done, kind, value, false);
+		memcpy(&value, (const char *)from + start, uo_kind_size(kind));
+		error = uo_lock_store(lock, at + start, kind, value, false);
 		if (error)
 			return error;
 		done += uo_kind_size(kind);

@@ -146,6 +146,79 @@ TEST_F(lock, refuses_before_it_writes)
 	EXPECT_EQ(-EFAULT, uo_lock_snapshot(lock, &zero, freed, sizeof(zero), UO_NOW));
 }
 
+/* Makes the update fail in the @nth of six ways, and returns the error. @lock has one store left. */
+static int be_refused(struct uo_lock lock, struct bank *bank, int nth)
+{
+	int64_t on_stack = 0;
+
+	switch (nth) {
+	case 0:
+		return uo_lock_put(lock, &bank->small, 1) ?: uo_lock_put(lock, &bank->to, 1);
+	case 1:
+		return uo_lock_write(lock, bank->note, "seventeen letters", 17);
+	case 2:
+		return uo_lock_put(lock, &on_stack, 1);
+	case 3:
+		return uo_lock_write(lock, &on_stack, "x", 1);
+	case 4:
+		return uo_lock_store(lock, &bank->to, 0, 1, false);
+	default:
+		/* Neither a store that succeeds nor a second refusal hides the first. */
+		uo_lock_put(lock, &on_stack, 1);
+		MUST(!uo_lock_put(lock, &bank->to, 1) && uo_lock_put(lock, &bank->to, 2) == -E2BIG);
+		return -EFAULT;
+	}
+}
+
+TEST_F(lock, refused_store_fails_the_update)
+{
+	struct uo_lock lock = uo_lock_sized(self->heap, "small", 2);
+	struct bank *bank = self->bank, zero = {};
+
+	for (int i = 0; i < 12; i++) {
+		bool unlock = i % 2;
+		int error;
+
+		ASSERT_EQ(0, uo_lock(lock, UO_NOW));
+		ASSERT_EQ(0, uo_lock_add(lock, &bank->from, -1));
+		error = be_refused(lock, bank, i / 2);
+		ASSERT_LT(error, 0);
+		ASSERT_EQ(-EDEADLK, uo_lock(lock, UO_NOW));
+		ASSERT_EQ(error, unlock ? uo_unlock(lock) : uo_lock_commit(lock));
+		ASSERT_EQ(-error, errno);
+		ASSERT_EQ(0, memcmp(bank, &zero, sizeof(zero)));
+		ASSERT_EQ(unlock ? -EPERM : 0, uo_unlock(lock));
+		ASSERT_EQ(0, stat_lock(lock).holder);
+	}
+
+	ASSERT_EQ(0, uo_lock(lock, UO_NOW));
+	ASSERT_EQ(-EFAULT, be_refused(lock, bank, 2));
+	ASSERT_EQ(0, uo_lock_rollback(lock));
+	ASSERT_EQ(0, uo_lock_put(lock, &bank->to, 1));
+	EXPECT_EQ(0, uo_unlock(lock));
+	EXPECT_EQ(1, bank->to);
+}
+
+TEST_F(lock, write_may_overlap)
+{
+	uint8_t *bytes = (uint8_t *)self->bank, before[sizeof(struct bank)], want[sizeof(before)];
+
+	for (size_t i = 0; i < sizeof(before); i++)
+		bytes[i] = before[i] = i + 1;
+	ASSERT_EQ(0, uo_lock(self->lock, UO_NOW));
+	for (size_t to = 0; to < 12; to++)
+		for (size_t from = 0; from < 12; from++)
+			for (size_t size = 0; size < 28; size++) {
+				memcpy(want, before, sizeof(want));
+				memmove(want + to, want + from, size);
+				ASSERT_EQ(0, uo_lock_write(self->lock, bytes + to, bytes + from,
+							   size));
+				ASSERT_EQ(0, memcmp(bytes, want, sizeof(want)));
+				ASSERT_EQ(0, uo_lock_rollback(self->lock));
+				ASSERT_EQ(0, memcmp(bytes, before, sizeof(before)));
+			}
+}
+
 TEST_F(lock, undoes_an_array_that_spans_chunks)
 {
 	const uint32_t length = 1U << 15;

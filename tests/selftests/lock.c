@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The lock: exclusion, waiting, and its refusals. lock-log.c has rollback and snapshots. */
+#include <sys/resource.h>
+
 #include "lock.h"
 
 TEST_F(lock, is_found_by_name)
@@ -85,6 +87,56 @@ TEST_F(lock, belongs_to_one_thread)
 	EXPECT_EQ(0, uo_unlock(self->lock));
 	EXPECT_EQ(-EPERM, uo_unlock(self->lock));
 	EXPECT_EQ(0, stat_lock(self->lock).holder);
+}
+
+static void *lock_and_exit(void *lock)
+{
+	MUST(!uo_lock(*(struct uo_lock *)lock, UO_NOW));
+	return NULL;
+}
+
+/* The second thread gets the stack, and so the thread pointer, of the first. */
+TEST_F(lock, new_thread_inherits_nothing)
+{
+	pthread_t first, second;
+
+	ASSERT_EQ(0, pthread_create(&first, NULL, lock_and_exit, &self->lock));
+	ASSERT_EQ(0, pthread_join(first, NULL));
+	ASSERT_EQ(0, pthread_create(&second, NULL, be_refused, self));
+	ASSERT_EQ(0, pthread_join(second, NULL));
+	EXPECT_EQ(first, second);
+}
+
+TEST_F(lock, idle_waiter_stops_waking)
+{
+	struct rusage before, after;
+	pthread_t holder;
+
+	ASSERT_EQ(0, pthread_create(&holder, NULL, lock_and_exit, &self->lock));
+	ASSERT_EQ(0, pthread_join(holder, NULL));
+	/* Page faults may sleep too, so take them first. */
+	ASSERT_EQ(-ETIMEDOUT, uo_lock(self->lock, uo_after(20 * MS)));
+	ASSERT_EQ(0, getrusage(RUSAGE_THREAD, &before));
+	ASSERT_EQ(-ETIMEDOUT, uo_lock(self->lock, uo_after(300 * MS)));
+	ASSERT_EQ(0, getrusage(RUSAGE_THREAD, &after));
+	/* The nap, and the sleep. */
+	EXPECT_LE(after.ru_nvcsw - before.ru_nvcsw, 2);
+	EXPECT_EQ(0, self->lock.state_->sleepers);
+}
+
+/* Were it not, a release could miss it on its way back to sleep, with no nap left. */
+TEST_F(lock, woken_waiter_stays_counted)
+{
+	pid_t waiter;
+
+	ASSERT_EQ(0, uo_lock(self->lock, UO_NOW));
+	waiter = SPAWN(inject("lock.found", 1, SIGSTOP), transfer(self));
+	EVENTUALLY(stat_lock(self->lock).waiters == 1);
+	ASSERT_EQ(0, uo_unlock(self->lock));
+	ASSERT_EQ(STOPPED, reap(waiter));
+	EXPECT_EQ(1, self->lock.state_->sleepers);
+	ASSERT_TRUE(!kill(waiter, SIGCONT) && !reap(waiter));
+	EXPECT_EQ(0, self->lock.state_->sleepers);
 }
 
 TEST_F(lock, deadline_and_signal_end_a_wait)
@@ -258,22 +310,28 @@ TEST_F(lock, waiter_stopped_at_each_step)
 	EXPECT_GE(count_steps(self, SIGSTOP), 16);
 }
 
-TEST_F(lock, stopped_waiter_strands_nobody)
+TEST_F(lock, next_unlock_makes_up_for_a_stopped_waker)
 {
-	pid_t first, second;
+	pid_t waker = SPAWN({
+		MUST(!uo_lock(self->lock, UO_NOW));
+		raise(SIGSTOP);
+		inject("lock.released", 1, SIGSTOP);
+		uo_unlock(self->lock);
+	});
+	pid_t waiter;
 
-	ASSERT_EQ(0, uo_lock(self->lock, UO_NOW));
-	first = SPAWN(inject("lock.found", 1, SIGSTOP), transfer(self));
+	ASSERT_EQ(STOPPED, reap(waker));
+	waiter = SPAWN(inject("lock.taken", 1, SIGSTOP), transfer(self));
 	EVENTUALLY(stat_lock(self->lock).waiters == 1);
-	second = SPAWN(inject("lock.found", 1, SIGSTOP), transfer(self));
-	EVENTUALLY(stat_lock(self->lock).waiters == 2);
-	ASSERT_EQ(0, uo_unlock(self->lock));
-	/* Only one was woken, and it stopped before it could pass anything on. */
-	EXPECT_EQ(STOPPED, reap(first));
-	EXPECT_EQ(STOPPED, reap(second));
+	/* Past its nap. */
+	usleep(20000);
+	kill(waker, SIGCONT);
+	ASSERT_EQ(STOPPED, reap(waker));
+	if (!uo_lock(self->lock, UO_NOW))
+		ASSERT_EQ(0, uo_unlock(self->lock));
+	EXPECT_EQ(STOPPED, reap(waiter));
 }
 
-/* Sleepers would look again by themselves, so see that the release took one off the queue. */
 TEST_F(lock, release_wakes_one)
 {
 	ASSERT_EQ(0, uo_lock(self->lock, UO_NOW));

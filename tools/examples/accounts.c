@@ -47,7 +47,8 @@ static pid_t hire(struct uo_lock lock, struct bank *bank)
 		uo_lock_add(lock, &bank->balance[random() % ACCOUNTS], -amount);
 		uo_lock_add(lock, &bank->balance[random() % ACCOUNTS], amount);
 		uo_lock_add(lock, &bank->transfers, 1);
-		uo_unlock(lock);
+		/* If any store was refused, this undoes the rest and says so. */
+		check(!uo_unlock(lock));
 	}
 }
 

@@ -32,12 +32,14 @@ UO_BEGIN_
 /* The log follows: a uo_undo_refs_ for each store, then a uo_undo_bits_ for each. */
 struct uo_lock_state_ {
 	uint64_t word; /* 0, or the holder's token */
-	uint64_t sleepers; /* never too low; one that is killed stays counted */
-	uint64_t thread; /* the holder's uo_lock_thread_(), or 0 */
+	uint64_t sleepers; /* from first sleep to end of wait; one that is killed stays counted */
+	uint64_t thread; /* the holder's uo_lock_thread_() plus its first refusal, or 0 */
 	uint64_t log; /* the version, above the number of entries */
 };
 
 #define UO_LOCK_ENTRIES_ 0xfffffULL
+/* More than the errno of any refused store. */
+#define UO_LOCK_MARKS_ 64U
 
 struct uo_undo_refs_ {
 	uo_ref object;
@@ -76,10 +78,10 @@ UO_API struct uo_lock uo_lock_at(struct uo_heap *heap, uo_ref ref);
 /* For anyone, readers too. */
 UO_API int uo_lock_stat(struct uo_lock lock, struct uo_lock_info *info);
 
-/* Undoes the holder's stores since it locked or last committed. It keeps the lock. */
+/* Undoes the stores since the lock or the last commit, and forgets refusals. It keeps the lock. */
 UO_API int uo_lock_rollback(struct uo_lock lock);
 
-/* Copies @size bytes into one object: a store for each aligned 8 bytes. E2BIG writes nothing. */
+/* memmove() into one object: a store for each aligned 8 bytes. It is refused whole or not at all. */
 UO_API int uo_lock_write(struct uo_lock lock, void *to, const void *from, size_t size);
 
 /*
@@ -99,6 +101,13 @@ UO_API int uo_lock_read(struct uo_lock lock, uint64_t version, void *to, const v
 
 UO_API int uo_lock_slow_(struct uo_heap *heap, uo_ref ref, uint32_t capacity, uo_deadline deadline);
 UO_API int uo_lock_refuse_(int error, uint32_t capacity) __attribute__((__cold__));
+UO_API int uo_lock_spoil_(struct uo_lock_state_ *state, int error, uint32_t capacity)
+	__attribute__((__cold__));
+UO_API int uo_lock_abort_(struct uo_heap *heap, uo_ref ref, uint32_t capacity)
+	__attribute__((__cold__));
+
+/* 0 until the thread's first uo_lock(), then a multiple of UO_LOCK_MARKS_ that is never reused. */
+extern UO_API __thread uint64_t uo_lock_serial_ __attribute__((__tls_model__("initial-exec")));
 
 #ifdef UO_INJECT
 void uo_inject(const char *point);
@@ -110,7 +119,16 @@ void uo_inject(const char *point);
 /* Tells the calling thread from the others of its process, and from those of other clients. */
 UO_HELPER_ uint64_t uo_lock_thread_(uo_token self)
 {
-	return self * 0x9e3779b97f4a7c15ULL + (uintptr_t)__builtin_thread_pointer();
+	/* Inverted, or a thread with neither token nor serial would match a free lock. */
+	return ~(self * 0x9e3779b97f4a7c15ULL + uo_lock_serial_) & -(uint64_t)UO_LOCK_MARKS_;
+}
+
+/* For the holder, 0 or the errno of its first refused store. For others, UO_LOCK_MARKS_ or more. */
+UO_HELPER_ uint64_t uo_lock_mark_(struct uo_lock lock)
+{
+	if (uo_unlikely_(!lock.state_))
+		return UO_LOCK_MARKS_;
+	return uo_get(&lock.state_->thread) ^ uo_lock_thread_(uo_get(lock.heap_->self_));
 }
 
 UO_HELPER_ struct uo_undo_refs_ *uo_lock_refs_(struct uo_lock lock)
@@ -147,13 +165,13 @@ UO_HELPER_ uo_ref uo_lock_locate_(const struct uo_heap *heap, const void *addres
 /* Does the calling thread hold the lock? */
 UO_INLINE bool uo_lock_held(struct uo_lock lock)
 {
-	return lock.state_ &&
-	       uo_get(&lock.state_->thread) == uo_lock_thread_(uo_get(lock.heap_->self_));
+	return uo_lock_mark_(lock) < UO_LOCK_MARKS_;
 }
 
 /*
  * Takes the lock, and returns 0 or UO_RECOVERED. UO_NOW makes it a try. EDEADLK if this thread
- * holds it already, EACCES for a reader, and ETIMEDOUT and EINTR as in <unsafeobj/wait.h>.
+ * holds it already through the same heap handle, EACCES for a reader, and ETIMEDOUT and EINTR as in
+ * <unsafeobj/wait.h>.
  */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wshadow"
@@ -161,7 +179,7 @@ UO_INLINE int uo_lock(struct uo_lock lock, uo_deadline deadline)
 {
 	uo_token self = lock.state_ ? uo_get(lock.heap_->self_) : 0;
 
-	if (uo_unlikely_(!self ||
+	if (uo_unlikely_(!self || !uo_lock_serial_ ||
 			 !uo_head_matches(uo_get((const uint64_t *)lock.state_ - 1), lock.ref) ||
 			 !uo_cas(&lock.state_->word, 0, self)))
 		return uo_lock_slow_(lock.heap_, lock.ref, lock.capacity_, deadline);
@@ -178,21 +196,27 @@ UO_HELPER_ void uo_lock_clear_(struct uo_lock_state_ *state)
 	UO_LOCK_STEP_("lock.cleared");
 }
 
-/* Makes the stores so far final, and keeps the lock. Commit before freeing what they unlinked. */
+/*
+ * Makes the stores so far final, and keeps the lock. Commit before freeing what they unlinked. If
+ * a store was refused, it rolls back instead and returns that error.
+ */
 UO_INLINE int uo_lock_commit(struct uo_lock lock)
 {
-	if (uo_unlikely_(!uo_lock_held(lock)))
-		return uo_lock_refuse_(-EPERM, lock.capacity_);
+	if (uo_unlikely_(uo_lock_mark_(lock)))
+		return uo_lock_abort_(lock.heap_, lock.ref, lock.capacity_);
 	uo_lock_clear_(lock.state_);
 	return 0;
 }
 
-/* Commits and releases. This, and every call for the holder, gives any other thread EPERM. */
+/*
+ * Commits, and releases even if that rolls back. This, and every call for the holder, gives any
+ * other thread EPERM.
+ */
 UO_INLINE int uo_unlock(struct uo_lock lock)
 {
 	int error = uo_lock_commit(lock);
 
-	if (uo_unlikely_(error))
+	if (uo_unlikely_(error) && !uo_lock_held(lock))
 		return error;
 	uo_put(&lock.state_->thread, 0);
 	UO_LOCK_STEP_("lock.leaving");
@@ -206,13 +230,13 @@ UO_INLINE int uo_unlock(struct uo_lock lock)
 	UO_LOCK_STEP_("lock.released");
 	if (uo_unlikely_(uo_get_volatile(&lock.state_->sleepers)))
 		uo_notify(lock.heap_, &lock.state_->word, 1);
-	return 0;
+	return error;
 }
 
 /*
  * Logs, and then stores @value in, the field of @kind at @field; with @add, its sum with @value.
  * A refused store writes nothing: E2BIG if the log is full, EFAULT if the field is not an aligned
- * part of a live object. The stores before it stand until the caller rolls them back.
+ * part of a live object. It also fails the update, which can then only be rolled back.
  */
 UO_INLINE int uo_lock_store(struct uo_lock lock, void *field, unsigned int kind, uint64_t value,
 			    bool add)
@@ -221,17 +245,17 @@ UO_INLINE int uo_lock_store(struct uo_lock lock, void *field, unsigned int kind,
 	uint64_t log, entry, offset, old;
 	uo_ref object;
 
-	if (uo_unlikely_(kind - 1 >= UO_REF))
-		return uo_lock_refuse_(-EINVAL, lock.capacity_);
 	if (uo_unlikely_(!uo_lock_held(lock)))
 		return uo_lock_refuse_(-EPERM, lock.capacity_);
+	if (uo_unlikely_(kind - 1 >= UO_REF))
+		return uo_lock_spoil_(lock.state_, -EINVAL, lock.capacity_);
 	object = uo_lock_locate_(lock.heap_, field, size, &offset);
 	if (uo_unlikely_(!object || (uintptr_t)field % size))
-		return uo_lock_refuse_(-EFAULT, lock.capacity_);
+		return uo_lock_spoil_(lock.state_, -EFAULT, lock.capacity_);
 	log = uo_get(&lock.state_->log);
 	entry = log & UO_LOCK_ENTRIES_;
 	if (uo_unlikely_(entry >= lock.capacity_))
-		return uo_lock_refuse_(-E2BIG, lock.capacity_);
+		return uo_lock_spoil_(lock.state_, -E2BIG, lock.capacity_);
 
 	old = uo_seen_(field, kind, UO_OP_GET, UO_PLAIN, 0, 0);
 	/* Whoever sees this entry change sees its version go: pairs with uo_lock_read(). */
