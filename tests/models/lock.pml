@@ -5,8 +5,9 @@
  * any step. No two hold it, nobody sleeps for ever, and a taker is told just if the last holder
  * died. undo.pml has the log. This also has MUTANT_DEATH_WAKES_NOBODY.
  *
- * Sleepers have no timer here, so it hides nothing, except in VARIANT_STORE_BUFFER. There a release
- * may load the count before its store is seen, and the timer rescues just the sleepers so missed.
+ * In VARIANT_STORE_BUFFER a release may load the count before its store is seen, and a waiter takes
+ * one nap after it counts itself. The assumption is that a release which was in flight then lands
+ * before the nap ends; MUTANT_RELEASE_OUTLASTS_NAP shows that it is needed. No other timer runs.
  */
 #define N 3
 #define KILLS 2
@@ -14,12 +15,36 @@
 
 byte word, sleepers;
 byte inside; /* the token of the last to enter, until it leaves */
-bool missed;
+byte flying; /* the token of a release that has found no sleeper, until its store is seen */
+
+#if defined(VARIANT_STORE_BUFFER) && !defined(MUTANT_NO_NAP)
+#define NAPS true
+#else
+#define NAPS false
+#endif
+
+#ifdef MUTANT_RELEASE_OUTLASTS_NAP
+#define NAP_ENDS (NAPS && !napped)
+#else
+#define NAP_ENDS (NAPS && !napped && (!flying || !ALIVE(flying)))
+#endif
+
+#ifdef MUTANT_SLEEPS_UNCOUNTED
+#define WEIGHT 0
+#else
+#define WEIGHT 1
+#endif
+
+inline uncount()
+{
+	sleepers = sleepers - counted * WEIGHT;
+	counted = false
+}
 
 proctype client(byte me; byte rounds)
 {
 	byte seen, count;
-	bool late;
+	bool late, counted, napped;
 
 	{
 		skip;
@@ -54,14 +79,16 @@ again:
 #ifdef MUTANT_DEATHS_READ_LATE
 		count = deaths;
 #endif
-#ifndef MUTANT_SLEEPS_UNCOUNTED
-		sleepers++;
-#endif
-		sleep(word == seen && deaths == count, me == 1, late);
+		atomic { sleepers = sleepers + !counted * WEIGHT; counted = true }
+		sleep(word == seen && deaths == count, (me == 1 || NAP_ENDS), late);
 		atomic {
-#ifndef MUTANT_SLEEPS_UNCOUNTED
-			sleepers--;
+#ifdef MUTANT_UNCOUNTED_BETWEEN_SLEEPS
+			uncount();
 #endif
+			if
+			:: late && NAP_ENDS -> napped = true; late = false
+			:: !late || me == 1
+			fi;
 			seen = 0; count = 0;
 			if
 			:: late -> goto next
@@ -72,10 +99,11 @@ again:
 			fi
 		}
 held:
+		atomic { uncount(); napped = false }
 		if
 #ifdef VARIANT_STORE_BUFFER
-		:: !sleepers ->
-			atomic { word = 0; inside = 0; missed = missed || sleepers }
+		:: atomic { !sleepers -> flying = TOKEN }
+			atomic { word = 0; inside = 0; flying = 0 }
 #endif
 		:: atomic { word = 0; inside = 0 }
 			if
@@ -85,7 +113,8 @@ held:
 		fi;
 next:
 		atomic {
-			seen = 0; count = 0; late = false;
+			uncount();
+			seen = 0; count = 0; late = false; napped = false;
 			rounds--;
 			if
 			:: rounds -> goto again
@@ -93,18 +122,9 @@ next:
 			fi
 		}
 	} unless {
-		dead[me]
+		atomic { dead[me] -> seen = 0; count = 0; late = 0; counted = 0; napped = 0 }
 	}
 }
-
-#ifndef MUTANT_SLEEPERS_HAVE_NO_TIMER
-active proctype timer()
-{
-end:	do
-	:: atomic { missed && timeout -> missed = false; wake_one() }
-	od
-}
-#endif
 
 /* It may stop at any point, so a sleeper that only a further death would wake is caught. */
 proctype killer()
@@ -113,14 +133,17 @@ proctype killer()
 
 	do
 	:: atomic {
-		deaths < KILLS ->
 		if
 		:: !dead[0] -> me = 0
 		:: !dead[1] -> me = 1
 		:: !dead[2] -> me = 2
 		fi;
 		die();
-		me = 0
+		me = 0;
+		if
+		:: deaths == KILLS -> break
+		:: else
+		fi
 	}
 	:: break
 	od

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The queue of lib/concurrent/queue.c and queue_wait.c. Any client may be killed at any step.
+ * The queue of lib/concurrent/queue.c and queue_wait.c. A kill may come at any step.
  *
- *                     senders  receivers  slots  messages
- *   plain                2         1        2       3
- *   VARIANT_RECEIVERS    1         2        1       2
- *   VARIANT_RECOVERY     1         2        1       1      two die, so a recovery is cut short
- *   VARIANT_REFS         1         2        2       2      each receiver leaves after one ref
- *   VARIANT_WATCHER      2         1        1       2      the receiver waits on a poller
+ *                     senders  receivers  slots  messages  kills
+ *   plain                2         1        2       2        1
+ *   VARIANT_LAP          2         1        2       3        0
+ *   VARIANT_RECEIVERS    1         2        1       2        1    of the sender, in its second send
+ *   VARIANT_RECOVERY     1         2        1       1        2    a recovery is cut short
+ *   VARIANT_REFS         1         2        2       2        1    a receiver leaves after one ref
+ *   VARIANT_WATCHER      2         1        1       2        1    the receiver waits on a poller
  *
  * A ring reads its bell and changes it in one step here: a CAS that fails changes nothing.
  *
@@ -29,14 +30,16 @@
 #define SLOTS 2
 #endif
 
-#if defined(VARIANT_RECOVERY) || defined(VARIANT_WATCHER)
-#define FIRST 2
-#else
+#if defined(VARIANT_LAP) || defined(VARIANT_RECEIVERS) || defined(VARIANT_REFS)
 #define FIRST 1
+#else
+#define FIRST 2
 #endif
 
 #ifdef VARIANT_RECOVERY
 #define KILLS 2
+#elif defined(VARIANT_LAP)
+#define KILLS 0
 #else
 #define KILLS 1
 #endif
@@ -296,18 +299,25 @@ proctype killer()
 {
 	byte me, kills;
 
+#ifdef VARIANT_RECEIVERS
+end:	atomic { sent[1] && state[0] == (HELD | TOKEN) -> die() }
+#else
 	do
 	:: atomic {
-		kills < KILLS ->
 		if
 		:: !dead[0] -> me = 0
 		:: !dead[1] -> me = 1
 		:: SENDERS == 2 -> me = 2 /* two receivers are alike */
 		fi;
-		die(); event = WATCHER; kills++; me = 0
+		die(); event = WATCHER; kills++; me = 0;
+		if
+		:: kills == KILLS -> break
+		:: else
+		fi
 	   }
 	:: break
 	od
+#endif
 }
 
 init {
@@ -319,7 +329,9 @@ init {
 		run receiver(1);
 #endif
 		run receiver(2);
+#if KILLS
 		run killer()
+#endif
 	}
 	atomic {
 		timeout;

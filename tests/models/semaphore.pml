@@ -30,6 +30,7 @@ byte holder[2];
 byte limit = FROM, reach = FROM;
 byte waiters;
 bool moved[N]; /* the gate, since this client read it */
+bool looking[N]; /* it may yet compare the gate; forgetting the rest saves states */
 bool granted[N];
 
 inline open_gate(all)
@@ -37,7 +38,7 @@ inline open_gate(all)
 	if
 	:: waiters ->
 #ifndef MUTANT_GATE_DOES_NOT_MOVE
-		atomic { moved[0] = true; moved[1] = true; moved[2] = true }
+		atomic { moved[0] = looking[0]; moved[1] = looking[1]; moved[2] = looking[2] }
 #endif
 		if
 		:: all -> atomic { asleep[0] = false; asleep[1] = false; asleep[2] = false }
@@ -61,7 +62,7 @@ proctype client(byte me)
 	{
 		atomic { waiters = waiters + PATIENT }
 again:
-		atomic { count = deaths; moved[me] = false }
+		atomic { count = deaths; moved[me] = false; looking[me] = PATIENT }
 take:
 		atomic { l = limit; r = reach; n = 0; permit = 0; strict = false }
 		if
@@ -79,7 +80,8 @@ take:
 		fi;
 		do
 		:: atomic { permit < l && !HELD(permit) ->
-			holder[permit] = TOKEN; strict = limit == TO; break }
+			holder[permit] = TOKEN; strict = limit == TO;
+			l = 0; r = 0; n = 0; break }
 		:: atomic { permit < l && HELD(permit) -> permit++ }
 		:: permit >= l -> goto wait
 		od;
@@ -92,7 +94,12 @@ take:
 		fi;
 #endif
 		if
-		:: permit >= l || n > l -> holder[permit] = 0; open_gate(false); goto take
+		:: atomic {
+			permit >= l || n > l -> holder[permit] = 0;
+			l = 0; r = 0; n = 0; permit = 0; strict = false
+		   }
+		   open_gate(false);
+		   goto take
 		:: else
 		fi;
 #endif
@@ -100,7 +107,8 @@ take:
 			granted[me] = true;
 			assert(!strict || GRANTED(0) + GRANTED(1) + GRANTED(2) <= limit);
 			waiters = waiters - PATIENT;
-			count = 0; strict = false; l = 0; r = 0; n = 0
+			count = 0; strict = false; l = 0; r = 0; n = 0;
+			looking[me] = false; moved[me] = false
 		}
 #ifdef VARIANT_RAISED
 		if
@@ -126,38 +134,33 @@ wait:
 			fi
 		}
 		sleep(!moved[me] && deaths == count, false, late);
-		atomic { count = 0; goto again }
+		atomic { count = 0; looking[me] = false; moved[me] = false; goto again }
 done:		skip
 	} unless {
 		dead[me]
 	}
 }
 
+/* Changes the limit, or else may kill a client: any will do, as they are alike. */
 proctype administrator()
 {
-#if FROM != TO
-	atomic { limit = TO; reach = (FROM > TO -> FROM : TO) }
-#ifdef MUTANT_NEW_LIMIT_WAKES_ONE
-	open_gate(false);
-#else
-	open_gate(true);
-#endif
-#endif
-	skip
-}
-
-proctype killer()
-{
+#if FROM == TO
 	byte me;
 
 	if
-#if FROM == TO
 	:: atomic { die() }
-#endif
 	:: skip
 	fi
+#else
+	atomic { limit = TO; reach = (FROM > TO -> FROM : TO) }
+#ifdef MUTANT_NEW_LIMIT_WAKES_ONE
+	open_gate(false)
+#else
+	open_gate(true)
+#endif
+#endif
 }
 
 init {
-	atomic { run client(0); run client(1); run client(2); run administrator(); run killer() }
+	atomic { run client(0); run client(1); run client(2); run administrator() }
 }

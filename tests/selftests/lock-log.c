@@ -146,7 +146,7 @@ TEST_F(lock, refuses_before_it_writes)
 	EXPECT_EQ(-EFAULT, uo_lock_snapshot(lock, &zero, freed, sizeof(zero), UO_NOW));
 }
 
-/* Makes the update fail in the @nth of six ways, and returns the error. @lock has one store left. */
+/* Fails the update in the @nth of six ways, and returns the error. @lock has one store left. */
 static int be_refused(struct uo_lock lock, struct bank *bank, int nth)
 {
 	int64_t on_stack = 0;

@@ -81,7 +81,7 @@ UO_API int uo_lock_stat(struct uo_lock lock, struct uo_lock_info *info);
 /* Undoes the stores since the lock or the last commit, and forgets refusals. It keeps the lock. */
 UO_API int uo_lock_rollback(struct uo_lock lock);
 
-/* memmove() into one object: a store for each aligned 8 bytes. It is refused whole or not at all. */
+/* memmove() into one object: a store for each aligned 8 bytes. A refusal writes nothing. */
 UO_API int uo_lock_write(struct uo_lock lock, void *to, const void *from, size_t size);
 
 /*
