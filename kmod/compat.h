@@ -45,6 +45,7 @@
 static inline bool uo_uring_is_stale(struct io_uring_cmd *command)
 {
 #if UO_URING_BORROWS_SQE
+	smp_rmb(); /* pairs with uo_prep_(): who saw a new payload sees its user_data */
 	return READ_ONCE(command->sqe->user_data) != cmd_to_io_kiocb(command)->cqe.user_data;
 #else
 	return false;

@@ -10,7 +10,7 @@
 
 /* The ABI is the same on 32 and 64 bits only while no struct has padding of its own. */
 static_assert(sizeof(struct uo_version) == 32 && sizeof(struct uo_attach_args) == 280);
-static_assert(sizeof(struct uo_heap_info) == 320 && sizeof(struct uo_join_args) == 16);
+static_assert(sizeof(struct uo_heap_info) == 320 && sizeof(struct uo_join_args) == 24);
 static_assert(sizeof(struct uo_register_args) == 96 && sizeof(struct uo_create_args) == 56);
 static_assert(sizeof(struct uo_bind_args) == 40 && sizeof(struct uo_lease_args) == 24);
 static_assert(sizeof(struct uo_op) == 64 && offsetof(struct uo_op, result) == 48);
@@ -102,11 +102,11 @@ static long uo_device_stat(const struct uo_access *access, void __user *arg)
 
 static long uo_device_join(const struct file *file, struct uo_join_args __user *arg)
 {
-	u64 anchor, token;
+	struct uo_join_args args;
 
-	if (get_user(anchor, &arg->anchor))
+	if (copy_from_user(&args, arg, sizeof(args)))
 		return -EFAULT;
-	return uo_anchor_token(file, anchor, &token) ?: put_user(token, &arg->token);
+	return uo_anchor_token(file, &args) ?: put_user(args.token, &arg->token);
 }
 
 /* The calls that the region does not know. Their large arguments stay off the hot calls' stack. */

@@ -82,7 +82,7 @@ struct page *uo_object_page(struct uo_memory *memory, pgoff_t index, gfp_t flags
 unsigned long uo_mmap_place(struct file *file, unsigned long address, unsigned long size,
 			    unsigned long pgoff, unsigned long flags);
 int uo_mmap(struct file *file, struct vm_area_struct *vma);
-int uo_anchor_token(const struct file *file, u64 address, u64 *token);
+int uo_anchor_token(const struct file *file, struct uo_join_args *args);
 
 /* poller.c */
 int uo_poller_open(struct uo_heap *heap);

@@ -55,7 +55,7 @@ static vm_fault_t uo_objects_map_around(struct vm_fault *vmf, pgoff_t first, pgo
 	return vmf->pgoff < end ? filemap_map_pages(vmf, first, min(last, end - 1)) : 0;
 }
 
-/* A mapping of the object area has private data once its address space is known to be a client. */
+/* A mapping of the object area has private data once it is known to be a client's. */
 static void uo_objects_open(struct vm_area_struct *vma)
 {
 	vma->vm_private_data = NULL;
@@ -150,25 +150,31 @@ static int uo_anchor_map(struct uo_heap *heap, struct vm_area_struct *vma)
 	return 0;
 }
 
-/* Finds the token of the anchor at @address, whose end will from now on speak for @file's mappings. */
-int uo_anchor_token(const struct file *file, u64 address, u64 *token)
+/* The mapping at @address, if it has these operations and is of this region. */
+static struct vm_area_struct *uo_vma_find(const struct uo_region *region, u64 address,
+					  const struct vm_operations_struct *ops)
 {
-	VMA_ITERATOR(iterator, current->mm, 0);
-	const struct uo_anchor *anchor = NULL;
-	struct vm_area_struct *vma;
+	struct vm_area_struct *vma = vma_lookup(current->mm, address);
+
+	return vma && vma->vm_ops == ops && uo_vma_region(vma) == region ? vma : NULL;
+}
+
+/* Finds an anchor's token. From now on its end speaks for the given mapping of the objects too. */
+int uo_anchor_token(const struct file *file, struct uo_join_args *args)
+{
+	struct uo_region *region = uo_file_access(file)->region;
+	struct vm_area_struct *anchor, *objects;
 	int err = -ESRCH;
 
 	if (mmap_read_lock_killable(current->mm))
 		return -EINTR;
-	vma = vma_lookup(current->mm, address);
-	if (vma && vma->vm_ops == &uo_anchor_ops)
-		anchor = vma->vm_private_data;
-	if (anchor && &anchor->heap->region == uo_file_access(file)->region) {
-		*token = anchor->token;
+	anchor = uo_vma_find(region, args->anchor, &uo_anchor_ops);
+	objects = uo_vma_find(region, args->objects, &uo_objects_ops);
+	if (anchor && (objects || !args->objects)) {
+		args->token = ((struct uo_anchor *)anchor->vm_private_data)->token;
+		if (objects)
+			WRITE_ONCE(objects->vm_private_data, region);
 		err = 0;
-		for_each_vma(iterator, vma)
-			if (vma->vm_file == file && vma->vm_ops == &uo_objects_ops)
-				WRITE_ONCE(vma->vm_private_data, anchor->heap);
 	}
 	mmap_read_unlock(current->mm);
 	return err;

@@ -14,6 +14,7 @@ int uo_object_is_nameable(struct uo_region *region, u64 ref)
 	const struct uo_chunk_entry *chunk = uo_object_chunk(region, ref);
 	struct uo_window window = UO_WINDOW(region, false);
 	u64 *word, head;
+	bool orphan;
 	u32 owner;
 
 	if (!chunk)
@@ -24,11 +25,13 @@ int uo_object_is_nameable(struct uo_region *region, u64 ref)
 	if (!word)
 		return -ENOMEM;
 	head = smp_load_acquire(word); /* pairs as in uo_object_check() */
-	uo_window_close(&window);
 	owner = head & UO_HEAD_OWNER;
-	return uo_head_matches(head, ref) && (!owner || uo_client_is_alive(region, owner)) ?
-		       0 :
-		       -ESTALE;
+	orphan = owner && !uo_client_is_alive(region, owner);
+	/* The owner may have let go of it just before it died. */
+	if (orphan)
+		head = READ_ONCE(*word);
+	uo_window_close(&window);
+	return uo_head_matches(head, ref) && !(orphan && (head & UO_HEAD_OWNER)) ? 0 : -ESTALE;
 }
 
 /* May @field hold @ref? An address keeps its layout, so the answer holds for a stale ref too. */

@@ -355,9 +355,13 @@ static int uo_op_dispatch(const struct uo_access *access, struct uo_place *place
 void uo_op_run(const struct uo_access *access, struct uo_op *ops, u32 count, unsigned int mode)
 {
 	struct uo_place place;
+	bool killed = false;
 
 	place.window = (struct uo_window)UO_WINDOW(access->region, false);
-	for (; count; count--, ops++)
-		ops->status = uo_op_dispatch(access, &place, ops, mode);
+	for (; count; count--, ops++) {
+		ops->status = killed ? -EINTR : uo_op_dispatch(access, &place, ops, mode);
+		/* What follows an operation that a kill cut short might publish its half. */
+		killed = unlikely(ops->status < 0) && fatal_signal_pending(current);
+	}
 	uo_window_close(&place.window);
 }

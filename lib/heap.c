@@ -96,7 +96,7 @@ int uo_module_version(struct uo_version *version)
 
 static int join(struct uo_handle *handle)
 {
-	struct uo_join_args args = { 0 };
+	struct uo_join_args args = { .objects = (uintptr_t)handle->heap.objects_ };
 	void *anchor;
 	int error = uo_device_map(handle->fd, UO_MAP_ANCHOR, getpagesize(), PROT_NONE, &anchor);
 

@@ -73,10 +73,11 @@ int uo_pool_refill(struct uo_heap *heap, uo_token self, struct uo_pool *pool, ui
 
 	if (revisit(heap, pool, false))
 		return 0;
-	if (pool->patience) {
+	if (pool->patience && pool->deaths == uo_deaths(heap)) {
 		pool->patience--;
 		return revisit(heap, pool, true) ? 0 : -EBUSY;
 	}
+	pool->deaths = uo_deaths(heap);
 	error = lease(heap, self, pool, length, full);
 	if (error == -EBUSY && pool->nr_spans && !full)
 		error = lease(heap, self, pool, length, true);

@@ -30,6 +30,7 @@ struct uo_pool {
 	const struct uo_chunk_entry *span; /* the one being passed over */
 	uint32_t at; /* its place in spans */
 	uint32_t patience; /* refills to go before a refused lease is asked for again */
+	uint32_t deaths; /* when it was refused; after another, the module may find more */
 	uint32_t nr_spans;
 	uint32_t spans[MOST_SPANS];
 };

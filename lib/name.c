@@ -55,13 +55,6 @@ uint64_t uo_name_value(const struct uo_heap *heap, unsigned int space, const cha
 	return name_value(heap, space, name, length);
 }
 
-static bool owner_lives(const struct uo_heap *heap, uint64_t ref)
-{
-	uo_token owner = uo_owner(heap, (uo_ref)ref);
-
-	return (!owner || uo_alive(heap, owner)) && uo_is_live(heap, (uo_ref)ref);
-}
-
 /* A name goes with its object, and an owned object with its client, even before it is reaped. */
 static inline bool is_nameable(const struct uo_heap *heap, uint64_t ref)
 {
@@ -69,7 +62,8 @@ static inline bool is_nameable(const struct uo_heap *heap, uint64_t ref)
 
 	if (uo_unlikely_(!uo_head_matches(head, ref)))
 		return false;
-	return uo_likely_(!(head & UO_HEAD_OWNER)) || owner_lives(heap, ref);
+	return uo_likely_(!(head & UO_HEAD_OWNER)) ||
+	       (!uo_is_doomed(heap, (uo_ref)ref) && uo_is_live(heap, (uo_ref)ref));
 }
 
 /* The live object called @name, or UO_NULL. Sets no errno. */

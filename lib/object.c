@@ -110,6 +110,14 @@ uo_token uo_owner(const struct uo_heap *heap, uo_ref ref)
 	return 0;
 }
 
+bool uo_is_doomed(const struct uo_heap *heap, uo_ref ref)
+{
+	uo_token owner = uo_owner(heap, ref);
+
+	/* The owner may have let go of it just before it died. */
+	return owner && !uo_alive(heap, owner) && uo_owner(heap, ref);
+}
+
 uint32_t uo_identity_hash(uo_ref ref)
 {
 	return uo_name_hash(0, (const char *)&ref, sizeof(ref));

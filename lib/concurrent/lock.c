@@ -119,7 +119,7 @@ struct uo_lock uo_lock_sized(struct uo_heap *heap, const char *name, uint32_t st
 	int ret;
 
 	if (!stores || stores > UO_LOCK_MAX_STORES) {
-		uo_fail(-EINVAL, "a lock has room for 1 to %u stores, not %u", UO_LOCK_MAX_STORES,
+		uo_fail(-ERANGE, "a lock has room for 1 to %u stores, not %u", UO_LOCK_MAX_STORES,
 			stores);
 		return no_lock;
 	}
@@ -150,7 +150,7 @@ struct uo_lock uo_lock_named(struct uo_heap *heap, const char *name)
 int uo_lock_refuse_(int error, uint32_t capacity)
 {
 	if (!capacity)
-		return uo_fail(-ENXIO, "the call that made this lock's handle failed");
+		return uo_fail(-ENXIO, "%s", uo_error()); /* why there is no handle */
 	switch (error) {
 	case -EPERM:
 		return uo_fail(error, "this thread does not hold the lock");

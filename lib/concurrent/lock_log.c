@@ -62,17 +62,15 @@ static void *field_of(const struct uo_heap *heap, const struct undo *undo)
 {
 	unsigned int size = uo_kind_size(undo->kind);
 	uint64_t offset;
-	uo_token owner;
 	char *field;
 
 	if (!size || undo->offset % size || !uo_is_live(heap, undo->object))
 		return NULL;
 	/* The module is about to free what the dead owned, and the slot may then be reused. */
-	owner = uo_owner(heap, undo->object);
-	if (owner && !uo_alive(heap, owner))
+	if (uo_is_doomed(heap, undo->object))
 		return NULL;
 	field = (char *)((uintptr_t)uo_address(heap, undo->object) + (uintptr_t)undo->offset);
-	/* This tests the generation again, in case uo_owner() found the object gone. */
+	/* This tests the generation again, in case uo_is_doomed() found the object gone. */
 	return uo_lock_locate_(heap, field, size, &offset) == undo->object ? field : NULL;
 }
 

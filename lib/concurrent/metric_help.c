@@ -46,7 +46,7 @@ bool uo_metric_forget_help(struct uo_heap *heap, const char *name)
 	return !uo_metric_key(HELP_PREFIX, name, key) && !uo_delete(heap, key);
 }
 
-int uo_metric_help(struct uo_heap *heap, const char *name, const char *help)
+int uo_metric_set_help(struct uo_heap *heap, const char *name, const char *help)
 {
 	struct {
 		uint64_t length;

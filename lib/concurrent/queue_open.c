@@ -148,10 +148,10 @@ static int find_or_create(struct uo_heap *heap, const char *name, bool refs, siz
 	int result;
 
 	if (capacity - 1 >= UO_QUEUE_MAX_CAPACITY)
-		return uo_fail(-EINVAL, "a queue holds 1 to %u messages, not %zu",
+		return uo_fail(-ERANGE, "a queue holds 1 to %u messages, not %zu",
 			       UO_QUEUE_MAX_CAPACITY, capacity);
 	if (max_size > UO_QUEUE_MAX_SIZE)
-		return uo_fail(-EINVAL, "a queue's messages have at most %u bytes, not %zu",
+		return uo_fail(-ERANGE, "a queue's messages have at most %u bytes, not %zu",
 			       UO_QUEUE_MAX_SIZE, max_size);
 	spec.length = init.length = (uint64_t)capacity * slot_stride(refs, max_size);
 	do {

@@ -53,7 +53,7 @@ static struct permits *permits_of(struct uo_semaphore semaphore)
 static int check(struct uo_semaphore semaphore)
 {
 	if (!semaphore.ref)
-		return uo_fail(-ENXIO, "the call that made this semaphore's handle failed");
+		return uo_fail(-ENXIO, "%s", uo_error()); /* why there is no handle */
 	if (!uo_is_live(semaphore.heap_, semaphore.ref))
 		return uo_fail(-ESTALE, "the semaphore has been freed");
 	return 0;

@@ -40,7 +40,7 @@ void make_library(struct uo_heap *heap)
 	MUST(!uo_gauge_set(uo_gauge(heap, "level", labels), 1.5));
 	MUST(!uo_gauge_add(uo_shared_gauge(heap, "busy", NULL), 3));
 	MUST(!uo_observe(uo_histogram(heap, "latency", labels, bounds, 2), 0.5));
-	MUST(!uo_metric_help(heap, "level", "How high."));
+	MUST(!uo_metric_set_help(heap, "level", "How high."));
 	account->number = 100;
 	MUST(!uo_lock(lock, UO_NOW) && !uo_lock_add(lock, &account->number, -10));
 }

@@ -201,6 +201,7 @@ void make_sample(struct uo_heap *heap)
 	make_circles(heap);
 	MUST(uo_find_or_init(heap, extremes, "extremes", &extremes));
 	MUST(uo_find_or_init(heap, secretive, "secretive", &secretive));
+	uo_find(heap, secretive, "secretive")->trailing = secretive.trailing;
 	MUST(uo_find_or_init(heap, sticker, "sticker", (&(struct sticker){ { 1, 2 }, 3 })));
 	MUST(uo_layout_id(heap, label) > 0);
 	make_held(heap);

@@ -89,6 +89,26 @@ TEST(a_poller_hears_of_a_writer_that_never_joined)
 	ASSERT_EQ(uo_events(poller.fd, events, 2), 1);
 	ASSERT_EQ(events[0].type, UO_EVENT_DEATH);
 	ASSERT_EQ(events[0].value, 0);
+
+	/* Joining through another handle does not speak for this one. */
+	IN_CHILD(uo_close(uo_open_fd(uo_fd(heap))); uo_put(word, 2));
+	ASSERT_EQ(uo_events(poller.fd, events, 2), 2);
+	ASSERT_EQ(events[1].value, 0);
+}
+
+TEST(a_killed_batch_stops_at_the_operation_cut_short)
+{
+	struct uo_heap *heap = new_heap(0);
+	uo_ref array = uo_new_array(heap, UO_U32, 2);
+	uint32_t *words = uo_elements(heap, array, UO_U32, NULL);
+	struct uo_field field = field_of(heap, UO_ARRAY_OF(UO_U32), "elements");
+	struct uo_op ops[] = { uo_make_op(UO_OP_PARK, array, &field, 0, UO_FOREVER),
+			       uo_make_op(UO_OP_PUT, array, &field, 1, 1) };
+	pid_t child = SPAWN(uo_batch(heap, ops, 2));
+
+	EVENTUALLY(uo_sleepers(heap, words) == 1);
+	slay(child);
+	ASSERT_EQ(words[1], 0);
 }
 
 TEST(a_free_by_a_writer_that_never_joined_is_not_lost)

@@ -19,9 +19,9 @@ TEST_F(lock, is_found_by_name)
 
 	EXPECT_TRUE(!uo_lock_named(reader, "missing").ref && errno == ENOENT);
 	EXPECT_TRUE(!uo_lock_named(self->heap, "bank").ref && errno == EPROTOTYPE);
-	EXPECT_TRUE(!uo_lock_sized(self->heap, "new", 0).ref && errno == EINVAL);
+	EXPECT_TRUE(!uo_lock_sized(self->heap, "new", 0).ref && errno == ERANGE);
 	EXPECT_TRUE(!uo_lock_sized(self->heap, "new", UO_LOCK_MAX_STORES + 1).ref &&
-		    errno == EINVAL);
+		    errno == ERANGE);
 	EXPECT_EQ(-EACCES, uo_lock(uo_lock_named(reader, "lock"), UO_NOW));
 	EXPECT_EQ(-EPERM, uo_unlock(uo_lock_named(reader, "lock")));
 }

@@ -209,7 +209,7 @@ static void use_everything(struct uo_heap *heap)
 	uo_observe(uo_histogram(heap, "h", A, UO_BOUNDS(1, 2)), 1);
 	uo_gauge_add(uo_shared_gauge(heap, "s", A), 5);
 	uo_gauge_set(uo_gauge(heap, "g", A), 5);
-	MUST(!uo_metric_help(heap, "g", "old") && !uo_metric_help(heap, "g", "new"));
+	MUST(!uo_metric_set_help(heap, "g", "old") && !uo_metric_set_help(heap, "g", "new"));
 }
 
 static void delete_everything(struct uo_heap *heap)

@@ -284,16 +284,16 @@ TEST_F(metrics, help_is_set_replaced_and_removed)
 	struct uo_heap *heap = self->heap;
 
 	EXPECT_TRUE(!uo_metric_get_help(heap, "m", help) && !*help);
-	EXPECT_TRUE(!uo_metric_help(heap, "m", "first") &&
-		    !uo_metric_help(heap, "m", "two\nlines"));
+	EXPECT_TRUE(!uo_metric_set_help(heap, "m", "first") &&
+		    !uo_metric_set_help(heap, "m", "two\nlines"));
 	EXPECT_EQ(uo_metric_get_help(heap, "m", help), 9);
 	EXPECT_STREQ(help, "two\nlines");
 	memset(help, 'x', UO_MAX_HELP + 1);
-	EXPECT_EQ(uo_metric_help(heap, "m", help), -E2BIG);
-	EXPECT_EQ(uo_metric_help(heap, "m", help + 1), 0);
+	EXPECT_EQ(uo_metric_set_help(heap, "m", help), -E2BIG);
+	EXPECT_EQ(uo_metric_set_help(heap, "m", help + 1), 0);
 	EXPECT_EQ(uo_metric_get_help(heap, "m", help), UO_MAX_HELP);
 	EXPECT_EQ(objects_left(heap), 1);
-	EXPECT_TRUE(!uo_metric_help(heap, "m", NULL) && !uo_metric_help(heap, "m", NULL));
+	EXPECT_TRUE(!uo_metric_set_help(heap, "m", NULL) && !uo_metric_set_help(heap, "m", NULL));
 	EXPECT_EQ(objects_left(heap), 0);
 }
 
@@ -304,7 +304,7 @@ TEST_F(metrics, a_reader_finds_and_lists_but_changes_nothing)
 
 	EXPECT_EQ(count_series(reader), 0);
 	NO_HANDLE(uo_gauge(reader, "g", NULL), ENOENT, "reader");
-	MUST(!uo_gauge_set(uo_gauge(heap, "g", NULL), 1) && !uo_metric_help(heap, "g", "text"));
+	MUST(!uo_gauge_set(uo_gauge(heap, "g", NULL), 1) && !uo_metric_set_help(heap, "g", "text"));
 	MUST(!uo_gauge_set(uo_shared_gauge(heap, "s", NULL), 2));
 	MUST(!uo_observe(uo_histogram(heap, "h", NULL, UO_BOUNDS(1)), 3));
 	MUST(!uo_fcounter_add(uo_fcounter_with(heap, "c", A), 0.25));
@@ -318,7 +318,7 @@ TEST_F(metrics, a_reader_finds_and_lists_but_changes_nothing)
 	EXPECT_EQ(uo_gauge_set(uo_gauge(reader, "g", NULL), 0), -EACCES);
 	EXPECT_EQ(uo_gauge_add(uo_shared_gauge(reader, "s", NULL), 0), -EACCES);
 	EXPECT_EQ(uo_observe(uo_histogram(reader, "h", NULL, UO_BOUNDS(1)), 0), -EACCES);
-	EXPECT_EQ(uo_metric_help(reader, "g", "other"), -EACCES);
+	EXPECT_EQ(uo_metric_set_help(reader, "g", "other"), -EACCES);
 	EXPECT_EQ(uo_metric_delete(reader, "g", NULL), -EACCES);
 	EXPECT_EQ(uo_metric_delete_all(reader, "g"), -EACCES);
 	uo_close(reader);
@@ -335,7 +335,7 @@ TEST_F(metrics, old_handles_are_stale_after_deletion)
 	double value;
 
 	MUST(!uo_counter_add(counter, 1) && !uo_gauge_add(gauge, 1) && !uo_gauge_add(shares, 1));
-	MUST(!uo_observe(histogram, 1) && !uo_metric_help(heap, "h", "text"));
+	MUST(!uo_observe(histogram, 1) && !uo_metric_set_help(heap, "h", "text"));
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		EXPECT_EQ(uo_metric_delete(heap, names[i], A), 0);
 		EXPECT_EQ(uo_metric_delete(heap, names[i], A), -ENOENT);

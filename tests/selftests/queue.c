@@ -198,9 +198,9 @@ TEST_F(of, refuses_misuse)
 {
 	uo_ref ref = uo_new_bytes(heap, "x", 1);
 
-	ASSERT_TRUE(!open_queue("q", 0) && errno == EINVAL);
-	ASSERT_TRUE(!open_queue("q", UO_QUEUE_MAX_CAPACITY + 1) && errno == EINVAL);
-	ASSERT_TRUE(!uo_queue_open(heap, "q", 1, UO_QUEUE_MAX_SIZE + 1) && errno == EINVAL);
+	ASSERT_TRUE(!open_queue("q", 0) && errno == ERANGE);
+	ASSERT_TRUE(!open_queue("q", UO_QUEUE_MAX_CAPACITY + 1) && errno == ERANGE);
+	ASSERT_TRUE(!uo_queue_open(heap, "q", 1, UO_QUEUE_MAX_SIZE + 1) && errno == ERANGE);
 	ASSERT_TRUE(!uo_queue_open(heap, "q", 4, UO_QUEUE_MAX_SIZE) && errno == ENOSPC);
 	ASSERT_EQ(uo_queue_watch(queue, uo_poller(heap), 2, 0), -EINVAL);
 	ASSERT_TRUE(!uo_free(heap, ref) && uo_queue_send_ref(queue, ref, UO_NOW) == -EINVAL);

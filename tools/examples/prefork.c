@@ -82,7 +82,7 @@ int main(int argc, char **argv)
 	pid_t workers[WORKERS];
 	int served = 0;
 
-	check(heap ? uo_metric_help(heap, "requests_total", "Requests answered.") : -1);
+	check(heap ? uo_metric_set_help(heap, "requests_total", "Requests answered.") : -1);
 	check(uo_gauge_set(uo_gauge(heap, "workers", NULL), WORKERS));
 	for (int generation = 0; generation < GENERATIONS; generation++) {
 		for (int i = 0; i < WORKERS; i++)

@@ -72,6 +72,7 @@ struct uo_heap_info {
 struct uo_join_args {
 	__u64 anchor; /* the address of a mapping of UO_MAP_ANCHOR */
 	__u64 token; /* out */
+	__u64 objects; /* that of the client's mapping of the object area, which goes first; or 0 */
 };
 
 /* Why a layout was refused. These break a rule, and get EINVAL. */

@@ -129,7 +129,7 @@ UO_INLINE int uo_observe(struct uo_histogram histogram, double value)
 }
 
 /* Sets, or with null removes, the help text of the metric or plain counter @name. */
-UO_API int uo_metric_help(struct uo_heap *heap, const char *name, const char *help);
+UO_API int uo_metric_set_help(struct uo_heap *heap, const char *name, const char *help);
 
 /* Copies the help text out and returns its length: 0 if there is none. */
 UO_API size_t uo_metric_get_help(const struct uo_heap *heap, const char *name,

@@ -30,6 +30,9 @@ UO_API int uo_disown(struct uo_heap *heap, uo_ref ref);
 /* The token, alive or just dead, of the object's owner; 0 if it has none or is gone. */
 UO_API uo_token uo_owner(const struct uo_heap *heap, uo_ref ref);
 
+/* Is the object live only because the module has not yet freed it for its owner's death? */
+UO_API bool uo_is_doomed(const struct uo_heap *heap, uo_ref ref);
+
 /* An array has a uint64_t length, then from UO_ARRAY_BASE elements of uo_kind_size() bytes. */
 UO_API uo_ref uo_new_array(struct uo_heap *heap, unsigned int kind, uint64_t length);
 

@@ -6,8 +6,8 @@
  * uo_batch() would return. As usual, only linked SQEs run in order. UO_OP_PARK is refused.
  *
  * user_data starts as the operation's address; if you change it, keep it unique among those in
- * flight. Give IOSQE_ASYNC to an operation that is linked behind a request that may block: Linux
- * 6.10 to 6.13 otherwise lose its SQE when the ring moves on, and it fails with ECANCELED.
+ * flight. Give IOSQE_ASYNC to an operation that is linked or drained behind a request that may
+ * block: Linux 6.10 to 6.13 otherwise lose its SQE when the ring moves on, and it gets ECANCELED.
  */
 #ifndef UNSAFEOBJ_URING_H
 #define UNSAFEOBJ_URING_H
@@ -23,6 +23,7 @@ UO_HELPER_ void uo_prep_(struct io_uring_sqe *sqe, int fd, uint32_t command, con
 	io_uring_prep_rw(IORING_OP_URING_CMD, sqe, fd, NULL, 0, 0);
 	sqe->cmd_op = command;
 	sqe->user_data = cmd.arg;
+	uo_store_fence(); /* pairs with uo_uring_is_stale() in the module */
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &cmd, sizeof(cmd));
 }
 
