@@ -28,10 +28,10 @@
 #define CACHE_LINE 64
 
 /*
- * A waiter stays away for the first of these, in nanoseconds, and doubles that up to the last. Less
- * suits long sections a little better, but may not give a new holder time to fetch its cache lines.
+ * A waiter stays away for the first of these, in nanoseconds, and doubles that up to the last. More
+ * suits back-to-back sections, but leaves the lock idle when its holders have work between them.
  */
-#define FIRST_BACKOFF 1000
+#define FIRST_BACKOFF 250
 #define LAST_BACKOFF 16000
 
 /* In nanoseconds. Where uo_unlock() has a fence, there is no nap. */

@@ -97,7 +97,7 @@ ROW(lock_2, locks, mutexes, "robust pthread mutex", 2, 1000000, 2, .sweeps = tru
 ROW(lock_crowd, locks, mutexes, "robust pthread mutex", 1, 500000, CROWD);
 ROW(lock_busy_2, locks, mutexes, "the same, with 1 us of work inside and 1 us outside", 0, 20000, 2,
     .size = 1000);
-ROW(lock_busy_crowd, locks, mutexes, "the same", 0, 8000, CROWD, .size = 1000);
+ROW(lock_busy_crowd, locks, mutexes, "the same", 1, 8000, CROWD, .size = 1000);
 
 /* Takes whichever it has, and says whether its holder had died. */
 static bool take(struct guarded it)
