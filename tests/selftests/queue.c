@@ -153,7 +153,7 @@ FIXTURE_VARIANT_ADD(of, refs){ true };
 
 FIXTURE_SETUP(of)
 {
-	heap = new_heap(0);
+	heap = new_heap(64 << 20);
 	refs = variant->refs;
 	start(3);
 }
