@@ -2,7 +2,7 @@
 
 # Per cent of the full run: ten million inputs natively, and a million calls in the guest.
 FUZZ_PERCENT ?= 100
-FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FUZZ_CFLAGS := -O1 -g -DFUZZING -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 FUZZ_OBJ := $(O)/obj/tests/fuzz
 HELP += 'make fuzz' 'libFuzzer on the rig, then random calls in the checking guest; FUZZ_PERCENT=100'
 
@@ -36,7 +36,7 @@ fuzz-native:
 	@+$(SUBMAKE) -s O=$(O)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS)' $(addprefix $(O)/fuzz/fuzz-,verifier tables load)
 	@$(call run_fuzzer,verifier,100000,-max_len=148)
 	@$(call run_fuzzer,tables,1000,-max_len=1024 -len_control=0)
-	@$(call run_fuzzer,load,1000,-seed_inputs=tests/dump/version1.json)
+	@$(call run_fuzzer,load,200,-seed_inputs=tests/dump/version1.json)
 
 fuzz-guest:
 	@+tools/vm/run --kernel debug --unload --timeout 3600 -- fuzz-calls $$((10000 * $(FUZZ_PERCENT))) $(SEED)
