@@ -85,7 +85,8 @@ int uo_unpark_futex(uo_parker *parker)
 	return woken < 0 ? woken : 0;
 }
 
-int uo_give_permit(struct uo_heap *heap, uo_parker *parker)
+/* Each frame between a caller and the kernel costs a mispredicted return after a task switch. */
+inline __attribute__((always_inline)) int uo_give_permit(struct uo_heap *heap, uo_parker *parker)
 {
 	uint32_t state;
 

@@ -133,6 +133,7 @@ static int create_heap(const struct uo_attach_args *args, struct rig_heap **resu
 	memset(heap, 0, sizeof(*heap));
 	memory = &heap->region.memory;
 	memory->control = arena + (heap - kernel->heaps) * (UO_CONTROL_SIZE + MOST_BYTES);
+	memory->grown = heap->grown;
 	memory->objects = memory->control + UO_CONTROL_SIZE;
 	heap->region.id = ++kernel->last_id;
 	heap->access[false] = (struct uo_access){ &heap->region, false };

@@ -139,14 +139,16 @@ struct uo_memory {
 	char *control;
 	char *objects;
 	u64 control_bytes;
-	u8 grown[UO_CONTROL_SIZE / PAGE_SIZE];
+	u8 *grown; /* by control page */
 };
 
-/* The kernel would oops on a page that no table has grown into, so the rig traps too. */
+/* The kernel would oops on a page that no table has grown into, so a fuzzer traps too. */
 static inline void *uo_control_at(const struct uo_memory *memory, u32 offset)
 {
+#ifdef FUZZING
 	if (offset >= UO_CONTROL_SIZE || !memory->grown[offset / PAGE_SIZE])
 		__builtin_trap();
+#endif
 	return memory->control + offset;
 }
 

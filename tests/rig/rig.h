@@ -28,10 +28,12 @@ struct rig_heap {
 	struct uo_attach_args args;
 	pthread_mutex_t reap_lock;
 
-	pthread_mutex_t sleep_lock; /* covers the rest */
+	pthread_mutex_t sleep_lock; /* covers the next three */
 	u64 last_ticket;
 	unsigned int nr_sleepers; /* the entries in use all lie below this */
 	struct rig_sleeper sleepers[RIG_SLEEPERS];
+
+	u8 grown[UO_CONTROL_SIZE / PAGE_SIZE];
 };
 
 static inline struct rig_heap *rig_heap_of(struct uo_region *region)
