@@ -1,18 +1,26 @@
 // SPDX-License-Identifier: MIT
 /* Deadlines, spinning, and sleeping on a word. */
+#include <sched.h>
+
 #include "internal.h"
 
 /* Longer than it takes to wake a sleeping CPU, or two sleepers would never get back to spinning. */
 #define SPIN_NS 50000
+#define YIELD_NS 250000 /* more than a peer's spin, and less than a time slice */
 #define TURNS_PER_CLOCK 32
-#define MOST_SKIPS 8191
+#define SLOW_YIELD_SKIPS 255
+#define MOST_SKIPS 16383
 
-/* A spin that fails doubles the number of waits that go without; one that pays halves it. */
-static _Thread_local struct {
+/* A try that fails doubles the number of waits that go without; one that pays halves it. */
+struct habit {
 	uint32_t penalty;
 	uint32_t skips;
+};
+
+static _Thread_local struct {
+	struct habit spinning, yielding;
 	bool off;
-} spinner;
+} waiter;
 
 static uint64_t read_clock(clockid_t clock)
 {
@@ -50,24 +58,31 @@ static void relax(void)
 #endif
 }
 
-void uo_set_spinning(bool on)
+static bool is_due(struct habit *habit)
 {
-	spinner.off = !on;
-	spinner.penalty = 0;
-	spinner.skips = 0;
+	if (!habit->skips)
+		return true;
+	habit->skips--;
+	return false;
 }
 
-bool uo_spin(const void *word, size_t size, uint64_t old, uo_deadline deadline)
+static void learn(struct habit *habit, bool paid)
+{
+	habit->penalty = paid ? habit->penalty / 2 : (2 * habit->penalty + 1) & MOST_SKIPS;
+	habit->skips = paid ? 0 : habit->penalty;
+}
+
+void uo_set_spinning(bool on)
+{
+	memset(&waiter, 0, sizeof(waiter));
+	waiter.off = !on;
+}
+
+static bool spin(const void *word, size_t size, uint64_t old, uo_deadline deadline)
 {
 	uo_deadline end = 0;
 	unsigned int turn;
 
-	if (spinner.off || deadline == UO_NOW)
-		return false;
-	if (spinner.skips) {
-		spinner.skips--;
-		return false;
-	}
 	for (turn = 1; !has_changed(word, size, old); turn++) {
 		relax();
 		if (turn % TURNS_PER_CLOCK)
@@ -80,13 +95,34 @@ bool uo_spin(const void *word, size_t size, uint64_t old, uo_deadline deadline)
 			break;
 	}
 	/* A change that came while this thread was preempted is no reward for spinning. */
-	if (end && uo_expired(end)) {
-		spinner.penalty = (2 * spinner.penalty + 1) & MOST_SKIPS;
-		spinner.skips = spinner.penalty;
-		return has_changed(word, size, old);
-	}
-	spinner.penalty /= 2;
-	return true;
+	learn(&waiter.spinning, !end || !uo_expired(end));
+	return has_changed(word, size, old);
+}
+
+/* If whoever will change the word is waiting for this CPU, a yield saves a sleep and a wake-up. */
+static bool yield(const void *word, size_t size, uint64_t old)
+{
+	uo_deadline end = uo_after(YIELD_NS);
+	bool changed, slow;
+
+	sched_yield();
+	changed = has_changed(word, size, old);
+	slow = uo_expired(end);
+	/* Some other task took a time slice, which a sleeper would have cut short. */
+	if (slow)
+		waiter.yielding.penalty |= SLOW_YIELD_SKIPS;
+	learn(&waiter.yielding, changed && !slow);
+	return changed;
+}
+
+bool uo_spin(const void *word, size_t size, uint64_t old, uo_deadline deadline)
+{
+	if (waiter.off || deadline == UO_NOW)
+		return false;
+	if (is_due(&waiter.spinning))
+		return spin(word, size, old, deadline);
+	/* A yield could overrun a deadline. */
+	return deadline == UO_FOREVER && is_due(&waiter.yielding) && yield(word, size, old);
 }
 
 int uo_sleep(struct uo_heap *heap, const void *word, size_t size, uint64_t old, uint32_t deaths,

@@ -31,7 +31,7 @@
  * A waiter stays away for the first of these, in nanoseconds, and doubles that up to the last. More
  * suits back-to-back sections, but leaves the lock idle when its holders have work between them.
  */
-#define FIRST_BACKOFF 250
+#define FIRST_BACKOFF 400
 #define LAST_BACKOFF 16000
 
 /* In nanoseconds. Where uo_unlock() has a fence, there is no nap. */

@@ -11,7 +11,6 @@
  * A bell that nobody answers falls silent. So a busy event loop costs its peers no system call
  * until it has drained the queue, and the call that tells it so arms the bell again.
  */
-#include <sched.h>
 #include <sys/param.h>
 
 #include "../inject.h"
@@ -21,11 +20,6 @@
 #define SLIP_PER_MESSAGE 128
 #define SLIP_PER_SLOT 16
 #define SLIP_MAX 4096
-
-/* A yield that takes longer than this is slow, and costs at least so many skips. */
-#define YIELD_NS 200000
-#define SLOW_SKIPS 256
-#define MOST_SKIPS 16384
 
 /* Returns the value to sleep on. The fence pairs with the volatile change before each ring(). */
 static uint64_t arm(uint64_t *bell)
@@ -76,40 +70,6 @@ static void slip(const struct call *call, unsigned int what)
 		;
 }
 
-/*
- * A peer on this CPU cannot run while the caller spins, and a sleeper would be woken for every
- * message. Yielding lets that peer do a whole batch. But it may also give a time slice to a
- * stranger, so a yield that is slow or in vain doubles the number of waits that go without.
- */
-static bool yield_to_peer(const struct call *call)
-{
-	static _Thread_local uint32_t penalty, skips;
-	uo_deadline slow;
-	bool changed;
-
-	if (skips) {
-		skips--;
-		return false;
-	}
-	slow = uo_after(YIELD_NS);
-	sched_yield();
-	changed = uo_get(call->word) != call->old;
-	if (uo_expired(slow))
-		skips = penalty = MIN(2 * penalty + SLOW_SKIPS, MOST_SKIPS);
-	else if (!changed)
-		skips = penalty = MIN(2 * penalty + 1, MOST_SKIPS);
-	else
-		penalty /= 2;
-	return changed;
-}
-
-/* True if the awaited word changes without a sleep. A yield could overrun a deadline. */
-static bool linger(const struct call *call, uo_deadline deadline)
-{
-	return uo_spin(call->word, 8, call->old, deadline) ||
-	       (deadline == UO_FOREVER && yield_to_peer(call));
-}
-
 int uo_queue_wait(struct call *call, int (*attempt)(struct call *), unsigned int what,
 		  uo_deadline deadline)
 {
@@ -123,7 +83,7 @@ int uo_queue_wait(struct call *call, int (*attempt)(struct call *), unsigned int
 	else if (!uo_get(&queue->object->watches[what]))
 		return uo_fail(-ETIMEDOUT, NULL);
 	while (result == -EAGAIN) {
-		if (uo_expired(deadline) || !linger(call, deadline)) {
+		if (uo_expired(deadline) || !uo_spin(call->word, 8, call->old, deadline)) {
 			deaths = uo_deaths(queue->heap);
 			armed = arm(bell);
 			result = attempt(call);

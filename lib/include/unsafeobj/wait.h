@@ -54,8 +54,9 @@ UO_API int uo_wait_word(struct uo_heap *heap, const void *word, size_t size, uin
 /*
  * The two halves of a wait, for building locks and queues.
  *
- * uo_spin() returns true if the word changes within some tens of microseconds. It gives up at once
- * while spinning has not been paying off for this thread.
+ * uo_spin() returns true if the word changes within some tens of microseconds. While that has not
+ * been paying off for this thread, it yields the CPU once instead, if there is no deadline; and while
+ * that has not either, it gives up at once.
  *
  * uo_sleep() sleeps once, if the word is still @old and uo_deaths() is still @deaths. It returns 0
  * when there is reason to look again: either had changed, a wake-up came, or a writer went away.
@@ -64,7 +65,7 @@ UO_API bool uo_spin(const void *word, size_t size, uint64_t old, uo_deadline dea
 UO_API int uo_sleep(struct uo_heap *heap, const void *word, size_t size, uint64_t old,
 		    uint32_t deaths, uo_deadline deadline);
 
-/* Turns spinning off, or on again, for the calling thread. */
+/* Turns spinning and yielding off, or on again, for the calling thread. */
 UO_API void uo_set_spinning(bool on);
 
 /* How many threads are asleep on @word. */
