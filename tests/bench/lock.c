@@ -148,3 +148,16 @@ static double recover_mutex(const struct row *row)
 
 ROW(lock_after_kill, recover_lock, recover_mutex, "robust pthread mutex, from kill to next holder",
     0, 8, .needs_module = true);
+
+static double recover_among_many(const struct row *row)
+{
+	struct guarded it = new_lock(row);
+
+	for (uint64_t i = 0; i < row->size; i++)
+		MUST(uo_new_array(it.lock.heap_, UO_U8, 0));
+	return recover(row, it);
+}
+
+ROW(lock_after_kill_10m, recover_among_many, recover_lock,
+    "the same in an empty heap; ours has ten million objects", 0, 8, .size = 10000000,
+    .needs_module = true);
