@@ -10,7 +10,8 @@
 
 #define FIRST_BUCKETS 64
 #define SPLITS 2 /* per insertion at most, to keep two buckets per name */
-#define PRUNED_BUCKETS 4 /* per insertion: a lap then takes half as many as there are names */
+#define PRUNE_NAMES 2 /* per insertion: a lap then takes half as many as there are names */
+#define PRUNE_STEPS 16 /* entries, with the free ones; over twice the classes, or laps would grow */
 #define BLOCK_UNITS 64 /* carved at once into entries of one size */
 #define MAX_UNITS ((UO_CONTROL_SIZE - UO_AT_NAMES) / UO_NAME_UNIT)
 
@@ -86,24 +87,23 @@ static void uo_name_remove(struct uo_region *region, u32 *link)
 	uo_name_write_end(region->header);
 }
 
+/* Goes round the entries by address. Their objects lie in much the same order, so few lines miss. */
 static void uo_name_prune(struct uo_region *region)
 {
-	int i;
+	u32 end = region->header->names_end, names = 0, steps, depth;
 
-	for (i = 0; i < PRUNED_BUCKETS; i++) {
-		u32 *link = uo_bucket(region, region->prune_hand);
+	for (steps = 0; end && steps < PRUNE_STEPS && names < PRUNE_NAMES; steps++) {
+		struct uo_name_entry *entry = uo_name_entry(region, region->prune_hand);
+		struct uo_key key = { entry->text, entry->length, entry->space };
 
-		while (*link) {
-			struct uo_name_entry *entry = uo_name_entry(region, *link);
-
-			if (entry->space == UO_SPACE_OBJECTS &&
-			    uo_object_is_nameable(region, entry->value) == -ESTALE)
-				uo_name_remove(region, link);
-			else
-				link = &entry->next;
-		}
-		if (++region->prune_hand == region->header->nr_buckets)
+		region->prune_hand += entry->units;
+		if (region->prune_hand == end)
 			region->prune_hand = 0;
+		if (key.space != UO_SPACE_OBJECTS)
+			continue;
+		names++;
+		if (uo_object_is_nameable(region, entry->value) == -ESTALE)
+			uo_name_remove(region, uo_name_walk(region, &key, &depth));
 	}
 }
 
