@@ -15,11 +15,10 @@ struct family {
 UO_LAYOUT_AS(family, "uo.metric", 0, UO_FINAL(nr_bounds), UO_FINAL(type), UO_FIELD(doom),
 	     UO_TAIL(bounds));
 
-/* The padding here and in a share keeps any two values 64 bytes apart. */
+/* Gauges and shares have names, and so the module keeps any two a cache line apart. */
 struct gauge {
 	uint64_t salted; /* the bits of a double, XORed with salt */
 	uint64_t salt;
-	uint64_t padding[5];
 };
 UO_LAYOUT_AS(gauge, "uo.gauge", 0, UO_FIELD(salted), UO_FINAL(salt));
 
@@ -34,7 +33,6 @@ UO_LAYOUT_AS(shared_gauge, "uo.shared_gauge", 0, UO_FINAL(salt), UO_FIELD(sharer
 
 struct share {
 	uint64_t salted;
-	uint64_t padding[6];
 };
 UO_LAYOUT_AS(share, "uo.share", 0, UO_FIELD(salted));
 

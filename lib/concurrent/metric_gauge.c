@@ -25,6 +25,13 @@
 
 #define SHARE_PREFIX "uo.share:"
 #define SHARE_NAME_SIZE (sizeof(SHARE_PREFIX) + 16 + 1 + 16)
+#define RECENT_SHARES 16
+
+/* A handle is a value, so one that a child inherits cannot remember the child's share. */
+static _Thread_local struct recent_share {
+	uint64_t salt; /* its level_salt() */
+	uo_ref ref;
+} recent_shares[RECENT_SHARES];
 
 static char *put_hex(char *to, uint64_t value)
 {
@@ -33,7 +40,7 @@ static char *put_hex(char *to, uint64_t value)
 	return to;
 }
 
-/* A child that uses its parent's handle comes here on every call: printf would triple the cost. */
+/* A read names every client's share: printf would triple its cost. */
 static const char *share_name(uint64_t salt, uo_token token, char name[SHARE_NAME_SIZE])
 {
 	char *end = put_hex(stpcpy(name, SHARE_PREFIX), salt);
@@ -79,23 +86,38 @@ static int make_share(struct uo_gauge *gauge, const char *name)
 	return deleted();
 }
 
+static int look_up_share(struct uo_gauge *gauge)
+{
+	char name[SHARE_NAME_SIZE];
+
+	gauge->level_ = uo_lookup(gauge->heap_, share_name(gauge->salt_, gauge->token_, name));
+	if (!gauge->level_)
+		return make_share(gauge, name);
+	return uo_deref(gauge->heap_, share, gauge->level_) ? 0 : -errno;
+}
+
 /* Points a handle on a shared gauge at the caller's share. */
 static int find_share(struct uo_gauge *gauge)
 {
 	uo_token self = uo_self(gauge->heap_);
-	char name[SHARE_NAME_SIZE];
+	uint64_t salt = level_salt(gauge->salt_, self);
+	struct recent_share *recent = &recent_shares[salt % RECENT_SHARES];
+	int error;
 
 	if (!self)
 		return -errno;
 	if (!uo_is_live(gauge->heap_, gauge->ref))
 		return deleted();
-	if (gauge->token_ == self && uo_is_live(gauge->heap_, gauge->level_))
+	if (gauge->token_ != self) {
+		gauge->token_ = self;
+		gauge->level_ = recent->salt == salt ? recent->ref : UO_NULL;
+	}
+	if (uo_is_live(gauge->heap_, gauge->level_))
 		return 0;
-	gauge->token_ = self;
-	gauge->level_ = uo_lookup(gauge->heap_, share_name(gauge->salt_, self, name));
-	if (!gauge->level_)
-		return make_share(gauge, name);
-	return uo_deref(gauge->heap_, share, gauge->level_) ? 0 : -errno;
+	error = look_up_share(gauge);
+	if (!error)
+		*recent = (struct recent_share){ salt, gauge->level_ };
+	return error;
 }
 
 /* Registers the layout and draws the salt, once it is known that the gauge is missing. */

@@ -85,8 +85,7 @@ UO_API struct uo_counter uo_fcounter_with(struct uo_heap *heap, const char *name
 #pragma GCC diagnostic ignored "-Wshadow"
 /*
  * A plain gauge is one number. A shared gauge is the sum of one share per living client: setting
- * and adding change the caller's share, which is zero in a forked child. A child's calls are
- * quicker on a handle of its own than on its parent's.
+ * and adding change the caller's share, which is zero in a forked child.
  *
  * The name of a gauge or a histogram cannot end in _total, _count, _sum or _bucket, which are the
  * endings of exported counters and histograms.
