@@ -88,16 +88,6 @@ static u32 uo_tail_scale(const struct uo_register_args *args, const struct uo_fi
 	return count && !fields[count - 1].count ? uo_kind_size(fields[count - 1].kind) : 0;
 }
 
-static u32 uo_layout_parent(const struct uo_layout_entry *layout)
-{
-	return layout->depth ? layout->lineage[layout->depth - 1].layout : 0;
-}
-
-static u32 uo_layout_base(const struct uo_layout_entry *layout)
-{
-	return layout->depth ? layout->lineage[layout->depth - 1].room : 0;
-}
-
 /* A child may embed an earlier version of its parent, but no part of a field. */
 static bool uo_parent_fits(const struct uo_region *region, const struct uo_layout_entry *parent,
 			   const struct uo_register_args *args)
@@ -126,8 +116,7 @@ static int uo_layout_compare(const struct uo_region *region, const struct uo_lay
 			return uo_layout_refuse(args, UO_DIFF_FIELD, i);
 	if (args->parent != uo_layout_parent(layout) || args->base != uo_layout_base(layout))
 		return uo_layout_refuse(args, UO_DIFF_PARENT, UO_NO_FIELD);
-	if (args->flags != (layout->flags & ~UO_LAYOUT_TAIL) ||
-	    uo_tail_scale(args, fields) != layout->tail_scale)
+	if (args->flags != layout->flags || uo_tail_scale(args, fields) != layout->tail_scale)
 		return uo_layout_refuse(args, UO_DIFF_FLAGS, UO_NO_FIELD);
 	if (args->align != layout->align)
 		return uo_layout_refuse(args, UO_DIFF_ALIGN, UO_NO_FIELD);
@@ -182,7 +171,7 @@ static int uo_layout_add(struct uo_region *region, const struct uo_key *key,
 	memcpy(layout->name, args->name, sizeof(layout->name));
 	layout->align = args->align;
 	layout->tail_scale = uo_tail_scale(args, fields);
-	layout->flags = args->flags | (layout->tail_scale ? UO_LAYOUT_TAIL : 0);
+	layout->flags = args->flags;
 	if (parent) {
 		memcpy(layout->lineage, parent->lineage, sizeof(layout->lineage));
 		layout->lineage[parent->depth].room = args->base;

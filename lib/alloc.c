@@ -198,7 +198,7 @@ void *uo_new_(struct uo_heap *heap, struct uo_decl *decl, unsigned int flags, co
 	struct uo_pool *pool = uo_recent_pools[id % RECENT_POOLS];
 	uint64_t *head = NULL;
 
-	if (uo_likely_(!init && pool && pool->token == uo_get(heap->self_) &&
+	if (uo_likely_(!init && pool && pool->token == uo_self_if_joined(heap) &&
 		       pool->layout == layout_at(heap, id) &&
 		       pool->size == uo_get(&pool->layout->size)))
 		head = uo_pool_next(pool);

@@ -47,7 +47,7 @@ static struct uo_counter named(struct uo_heap *heap, const char *name, uint32_t 
 		counter = uo_counter_of(heap, ref);
 	if (!counter.ref || (counter.length_ & UO_COUNTER_LENGTH_) == 1)
 		return counter;
-	uo_fail(-EEXIST, "'%s' is a vector of counters, such as a histogram", name);
+	uo_fail(-EPROTOTYPE, "'%s' is a vector of counters, such as a histogram", name);
 	return (struct uo_counter){ .ref = UO_NULL };
 }
 
@@ -73,7 +73,7 @@ static int check_use(uo_ref ref, unsigned int length, uint32_t index, unsigned i
 
 static uint64_t plus(unsigned int sort, uint64_t a, uint64_t b)
 {
-	return sort ? uo_float_sum_(UO_F64, a, b) : a + b;
+	return uo_kind_add(sort ? UO_F64 : UO_I64, a, b);
 }
 
 int uo_counter_add_atomic_(uo_ref ref, uint64_t *object, unsigned int length, uint32_t index,

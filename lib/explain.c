@@ -57,7 +57,6 @@ static int explain_difference(const struct uo_heap *heap, const struct uo_regist
 {
 	const char *name = args->name;
 	const struct uo_layout_entry *layout = layout_at(heap, uo_layout_find(heap, name));
-	uint32_t above = layout->depth - 1;
 
 	switch (args->fault) {
 	case UO_DIFF_FIELD:
@@ -78,8 +77,8 @@ static int explain_difference(const struct uo_heap *heap, const struct uo_regist
 			"layout '%s' is declared with parent %s (%u bytes), but registered with "
 			"parent %s (%u bytes)",
 			name, parent_name(heap, args->parent), args->base,
-			parent_name(heap, layout->depth ? layout->lineage[above].layout : 0),
-			layout->depth ? layout->lineage[above].room : 0);
+			parent_name(heap, uo_layout_parent(layout)),
+			uo_layout_base(layout));
 	default:
 		return uo_fail(-EEXIST,
 			       "layout '%s' is registered as %s and %s a tail, unlike this one",

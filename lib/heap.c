@@ -226,6 +226,10 @@ struct uo_heap *uo_open_with(const char *name, unsigned int flags,
 	struct uo_version version;
 	int fd, error;
 
+	if (options && (options->reserved[0] || options->reserved[1])) {
+		uo_fail(-EINVAL, "the options' reserved members must be zero");
+		return NULL;
+	}
 	if (options) {
 		args.max_size = options->max_size;
 		args.mode = options->mode ?: args.mode;

@@ -103,7 +103,7 @@ static void give_back(struct uo_heap *heap, uo_token self, const struct uo_pool 
 static void drop_cache(struct uo_cache **link)
 {
 	struct uo_cache *cache = *link;
-	bool ours = cache->heap && uo_get(cache->heap->self_) == cache->token;
+	bool ours = cache->heap && uo_self_if_joined(cache->heap) == cache->token;
 	size_t i;
 
 	for (i = 0; i < 1 << POOL_BITS; i++) {

@@ -51,16 +51,12 @@ int uo_layout_of(const struct uo_heap *heap, uo_ref ref)
 	return uo_live_chunk(heap, ref, &chunk) ?: (int)chunk->layout;
 }
 
-int uo_instance_of(const struct uo_heap *heap, uo_ref ref, uint32_t id)
+bool uo_instance_of(const struct uo_heap *heap, uo_ref ref, uint32_t id)
 {
 	const struct uo_layout_entry *layout = uo_layout(heap, id);
 	const struct uo_chunk_entry *chunk;
 
-	if (!layout)
-		return uo_fail(-ENOENT, "there is no layout number %u", id);
-	return uo_live_chunk(heap, ref, &chunk) ?:
-		       !uo_rule_instance(chunk, layout_at(heap, chunk->layout), id, layout->depth,
-					 0);
+	return layout && !uo_check_(heap, ref, id, layout->depth, 0, &chunk);
 }
 
 int64_t uo_length(const struct uo_heap *heap, uo_ref ref)
@@ -121,33 +117,6 @@ bool uo_is_doomed(const struct uo_heap *heap, uo_ref ref)
 uint32_t uo_identity_hash(uo_ref ref)
 {
 	return uo_name_hash(0, (const char *)&ref, sizeof(ref));
-}
-
-/* The position of the slot that @position lies in, headers aside; it may be past the last. */
-static uint64_t slot_around(const struct uo_chunk_entry *chunk, uint32_t position)
-{
-	return position - (position - chunk->first) % chunk->stride;
-}
-
-uo_ref uo_object_at(const struct uo_heap *heap, const void *address)
-{
-	uint64_t offset = offset_of(heap, address), index = offset >> UO_CHUNK_SHIFT;
-	uo_ref ref = UO_NULL;
-	int error = -ENXIO;
-
-	if (index >= heap->header_->first_chunk &&
-	    index < uo_get_ordered(&heap->header_->nr_chunks)) {
-		const struct uo_chunk_entry *chunk = chunk_at(heap, (uint32_t)index);
-		uint32_t distance = (uint32_t)(offset / 8) - chunk->first;
-
-		if (distance < chunk->extent && distance % chunk->stride != chunk->stride - 1) {
-			ref = uo_ref_of(heap, uo_head_(heap, slot_around(chunk, offset / 8)) + 1);
-			error = -ESTALE;
-		}
-	}
-	if (!ref)
-		uo_fail(error, NULL);
-	return ref;
 }
 
 uo_ref uo_next_object(const struct uo_heap *heap, uo_ref ref)

@@ -92,12 +92,12 @@ static uint32_t capacity_of(struct uo_heap *heap, uo_ref ref, uint32_t layout)
 		return 0;
 	state = uo_deref(heap, uo_lock_state_, ref);
 	if (!state || uo_field_at(heap, layout, 0, &refs) || refs.count > 2 * UO_LOCK_MAX_STORES ||
-	    !uo_lock_locate_(heap, state, sizeof(*state) + refs.count / 2 * entry, &offset))
+	    !uo_object_at(heap, state, sizeof(*state) + refs.count / 2 * entry, &offset))
 		return 0;
 	return refs.count / 2;
 }
 
-struct uo_lock uo_lock_at(struct uo_heap *heap, uo_ref ref)
+struct uo_lock uo_lock_of(struct uo_heap *heap, uo_ref ref)
 {
 	int layout = uo_layout_of(heap, ref);
 	uint32_t capacity;
@@ -139,7 +139,7 @@ struct uo_lock uo_lock_sized(struct uo_heap *heap, const char *name, uint32_t st
 		if (ret != -EPROTOTYPE)
 			return no_lock;
 	}
-	return uo_lock_at(heap, ref);
+	return uo_lock_of(heap, ref);
 }
 
 struct uo_lock uo_lock_named(struct uo_heap *heap, const char *name)

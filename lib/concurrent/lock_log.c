@@ -61,7 +61,6 @@ static struct undo load_entry(struct uo_lock lock, uint32_t index)
 static void *field_of(const struct uo_heap *heap, const struct undo *undo)
 {
 	unsigned int size = uo_kind_size(undo->kind);
-	uint64_t offset;
 	char *field;
 
 	if (!size || undo->offset % size || !uo_is_live(heap, undo->object))
@@ -71,7 +70,7 @@ static void *field_of(const struct uo_heap *heap, const struct undo *undo)
 		return NULL;
 	field = (char *)((uintptr_t)uo_address(heap, undo->object) + (uintptr_t)undo->offset);
 	/* This tests the generation again, in case uo_is_doomed() found the object gone. */
-	return uo_lock_locate_(heap, field, size, &offset) == undo->object ? field : NULL;
+	return uo_object_at(heap, field, size, NULL) == undo->object ? field : NULL;
 }
 
 int uo_lock_rollback(struct uo_lock lock)
@@ -83,11 +82,11 @@ int uo_lock_rollback(struct uo_lock lock)
 		void *field = field_of(lock.heap_, &undo);
 
 		if (field)
-			uo_seen_(field, undo.kind, UO_OP_PUT, UO_RELEASE, 0, undo.old);
+			uo_put_ordered_bits(field, undo.kind, undo.old);
 		uo_inject("lock.undone");
 	}
 	uo_lock_clear_(lock.state_);
-	uo_put(&lock.state_->thread, uo_lock_thread_(uo_get(lock.heap_->self_)));
+	uo_put(&lock.state_->thread, uo_lock_thread_(uo_self_if_joined(lock.heap_)));
 	return 0;
 }
 
@@ -126,12 +125,11 @@ int uo_lock_write(struct uo_lock lock, void *to, const void *from, size_t size)
 	/* As memmove() does, go from the end if @to lies within the source. */
 	bool backwards = (uintptr_t)to - (uintptr_t)from < size;
 	uint32_t room;
-	uint64_t offset;
 	char *at = to;
 
 	if (!uo_lock_held(lock))
 		return uo_lock_refuse_(-EPERM, lock.capacity_);
-	if (size && !uo_lock_locate_(lock.heap_, to, size, &offset))
+	if (size && !uo_object_at(lock.heap_, to, size, NULL))
 		return uo_lock_spoil_(lock.state_, -EFAULT, lock.capacity_);
 	room = lock.capacity_ - nr_entries(lock);
 	for (size_t done = 0; done < size; done += uo_kind_size(piece(at + done, size - done)))
@@ -167,7 +165,7 @@ static void copy_out(char *to, const char *from, size_t size)
 		uint64_t value;
 
 		if (kind == UO_U64) {
-			value = uo_seen_(from + done, UO_U64, UO_OP_GET, UO_PLAIN, 0, 0);
+			value = uo_get_bits(from + done, UO_U64);
 			memcpy(to + done, &value, 8);
 			done += 8;
 		} else {
@@ -193,7 +191,7 @@ static int try_read(struct uo_lock lock, uint64_t version, void *to, const void 
 
 	if (!lock.ref)
 		return uo_lock_refuse_(-ENXIO, 0);
-	object = uo_lock_locate_(lock.heap_, from, size, &offset);
+	object = uo_object_at(lock.heap_, from, size, &offset);
 	/* The header before the fields: pairs with the fence in allocation. */
 	uo_load_fence();
 	if (object) {

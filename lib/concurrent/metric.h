@@ -15,12 +15,15 @@ struct family {
 UO_LAYOUT_AS(family, "uo.metric", 0, UO_FINAL(nr_bounds), UO_FINAL(type), UO_FIELD(doom),
 	     UO_TAIL(bounds));
 
+#define GAUGE_LAYOUT "uo.gauge"
+#define SHARED_GAUGE_LAYOUT "uo.shared_gauge"
+
 /* Gauges and shares have names, and so the module keeps any two a cache line apart. */
 struct gauge {
 	uint64_t salted; /* the bits of a double, XORed with salt */
 	uint64_t salt;
 };
-UO_LAYOUT_AS(gauge, "uo.gauge", 0, UO_FIELD(salted), UO_FINAL(salt));
+UO_LAYOUT_AS(gauge, GAUGE_LAYOUT, 0, UO_FIELD(salted), UO_FINAL(salt));
 
 #define SHARER_BITS 512
 
@@ -29,7 +32,7 @@ struct shared_gauge {
 	/* Bit (slot % SHARER_BITS) of each client with a share. */
 	uint64_t sharers[SHARER_BITS / 64];
 };
-UO_LAYOUT_AS(shared_gauge, "uo.shared_gauge", 0, UO_FINAL(salt), UO_FIELD(sharers));
+UO_LAYOUT_AS(shared_gauge, SHARED_GAUGE_LAYOUT, 0, UO_FINAL(salt), UO_FIELD(sharers));
 
 struct share {
 	uint64_t salted;

@@ -57,14 +57,14 @@ int uo_series_type(const struct uo_heap *heap, uo_ref ref)
 		return length == 1 ? UO_METRIC_FCOUNTER : UO_METRIC_HISTOGRAM;
 	}
 	name = uo_layout(heap, layout)->name;
-	if (!strcmp(name, uo_decl_gauge_()->name))
+	if (!strcmp(name, GAUGE_LAYOUT))
 		return UO_METRIC_GAUGE;
-	return strcmp(name, uo_decl_shared_gauge_()->name) ? 0 : UO_METRIC_SHARED_GAUGE;
+	return strcmp(name, SHARED_GAUGE_LAYOUT) ? 0 : UO_METRIC_SHARED_GAUGE;
 }
 
 static int conflict(const char *name, unsigned int found, unsigned int wanted)
 {
-	return uo_fail(-EEXIST, "'%s' is %s, not %s", name, type_name(found), type_name(wanted));
+	return uo_fail(-EPROTOTYPE, "'%s' is %s, not %s", name, type_name(found), type_name(wanted));
 }
 
 static int free_series(struct uo_heap *heap, uo_ref ref, int type)
@@ -131,7 +131,7 @@ static int create(struct uo_heap *heap, const char *name, const struct uo_spec *
 	if (!uo_is_writable(heap))
 		return uo_fail(-ENOENT, "there is no '%s', and a reader cannot make it", name);
 	result = uo_create(heap, name, spec, ref);
-	return result == -EPROTOTYPE ? uo_fail(-EEXIST, "'%s' is %s", name, type_name(0)) : result;
+	return result == -EPROTOTYPE ? uo_fail(result, "'%s' is %s", name, type_name(0)) : result;
 }
 
 /* Finds or makes the family @key. A type of 0 makes one that is doomed from the start. */

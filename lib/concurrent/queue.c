@@ -289,7 +289,7 @@ static int begin(struct call *call, bool refs)
 	struct uo_queue *queue = call->queue;
 
 	if (uo_unlikely_(!!queue->refs != refs))
-		return uo_fail(-EOPNOTSUPP, "the queue holds %s",
+		return uo_fail(-EPROTOTYPE, "the queue holds %s",
 			       refs ? "bytes, not refs" : "refs, not bytes");
 	call->self = uo_self(queue->heap);
 	return uo_likely_(call->self) ? check_live(queue) : -errno;
@@ -342,7 +342,7 @@ FLAT int uo_queue_receive(struct uo_queue *queue, void *buffer, size_t size, uo_
 FLAT int uo_queue_send_ref(struct uo_queue *queue, uo_ref ref, uo_deadline deadline)
 {
 	if (uo_unlikely_(ref && !uo_is_live(queue->heap, ref)))
-		return uo_fail(-EINVAL, "the ref to send names no live object of this heap");
+		return uo_fail(-ENXIO, "the ref to send names no live object of this heap");
 	return send(queue, true, &ref, sizeof(ref), deadline);
 }
 

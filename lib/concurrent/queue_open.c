@@ -42,7 +42,7 @@ static void layout_name(char name[UO_IDENT_SIZE], uint32_t nr_refs)
 
 static int register_layout(struct uo_heap *heap, uint32_t nr_refs)
 {
-	typedef struct queue_object uo_struct_;
+	UO_FIELDS_OF(queue_object);
 	uint32_t size = sizeof(struct queue_object) + nr_refs * sizeof(uo_ref);
 	const struct uo_field_decl fields[] = {
 		UO_FINAL(length),
@@ -108,7 +108,7 @@ static int read_shape(struct uo_heap *heap, uo_ref ref, struct uo_queue *queue)
 	return 0;
 }
 
-struct uo_queue *uo_queue_at(struct uo_heap *heap, uo_ref ref)
+struct uo_queue *uo_queue_of(struct uo_heap *heap, uo_ref ref)
 {
 	struct uo_queue shape = { 0 }, *queue;
 
@@ -127,7 +127,7 @@ struct uo_queue *uo_queue_find(struct uo_heap *heap, const char *name)
 {
 	uo_ref ref = uo_lookup(heap, name);
 
-	return ref ? uo_queue_at(heap, ref) : NULL;
+	return ref ? uo_queue_of(heap, ref) : NULL;
 }
 
 void uo_queue_close(struct uo_queue *queue)
@@ -186,7 +186,7 @@ static struct uo_queue *open_queue(struct uo_heap *heap, const char *name, bool 
 
 	if (find_or_create(heap, name, refs, capacity, max_size, &ref) < 0)
 		return NULL;
-	queue = uo_queue_at(heap, ref);
+	queue = uo_queue_of(heap, ref);
 	if (!name) {
 		if (!queue)
 			uo_free(heap, ref);

@@ -296,7 +296,7 @@ uo_token uo_semaphore_holder(struct uo_semaphore semaphore, int permit)
 	return holder_of(semaphore, permit);
 }
 
-struct uo_semaphore uo_semaphore_at(struct uo_heap *heap, uo_ref ref)
+struct uo_semaphore uo_semaphore_of(struct uo_heap *heap, uo_ref ref)
 {
 	int layout = uo_layout_of(heap, ref);
 	int64_t length;
@@ -340,7 +340,7 @@ struct uo_semaphore uo_semaphore_sized(struct uo_heap *heap, const char *name, u
 	ref = uo_lookup(heap, name);
 	if (!ref && errno == ENOENT && uo_is_writable(heap))
 		ref = create(heap, name, limit, max_limit);
-	return ref ? uo_semaphore_at(heap, ref) : no_semaphore;
+	return ref ? uo_semaphore_of(heap, ref) : no_semaphore;
 }
 
 struct uo_semaphore uo_semaphore_named(struct uo_heap *heap, const char *name, uint32_t limit)

@@ -192,7 +192,7 @@ static int create(struct fuzz *f, int fd)
 
 static int rebind(struct fuzz *f, int fd)
 {
-	struct uo_bind_args args = { .flags = number(f, 4) };
+	struct uo_bind_args args = { .flags = number(f, 4) * UO_BIND_ANY ^ number(f, 1) };
 
 	args.name = name(f, &args.name_length);
 	args.expected = args.flags & UO_BIND_ANY ? 0 : ref(f);

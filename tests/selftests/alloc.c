@@ -76,16 +76,17 @@ TEST_F(alloc, refs_and_pointers_convert)
 	ASSERT_EQ(3, item->c);
 	ASSERT_EQ(item, uo_address(heap, ref));
 	ASSERT_EQ(item, uo_deref(heap, item, ref));
-	ASSERT_EQ(ref, uo_object_at(heap, item));
-	ASSERT_EQ(ref, uo_object_at(heap, (char *)(item + 1) - 1));
+	ASSERT_EQ(ref, uo_object_at(heap, item, 1, NULL));
+	ASSERT_EQ(ref, uo_object_at(heap, (char *)(item + 1) - 1, 1, NULL));
 	ASSERT_NE(uo_identity_hash(ref), uo_identity_hash(next));
 	ASSERT_EQ(NULL, uo_address(heap, UO_NULL));
 	ASSERT_EQ(UO_NULL, uo_ref_of(heap, NULL));
-	REFUSED(heap, ENXIO, uo_object_at(heap, &ref));
+	ASSERT_EQ(UO_NULL, uo_object_at(heap, &ref, 1, NULL));
+	ASSERT_EQ(UO_NULL, uo_object_at(heap, item, sizeof(*item) + 8, NULL));
 	REFUSED(heap, ENXIO, uo_deref(heap, item, UO_NULL));
 	ASSERT_EQ(0, uo_free(heap, ref));
 	ASSERT_EQ(UO_NULL, uo_ref_of(heap, item));
-	ASSERT_EQ(UO_NULL, uo_object_at(heap, item));
+	ASSERT_EQ(UO_NULL, uo_object_at(heap, item, 1, NULL));
 	ASSERT_EQ(next, uo_next_object(heap, UO_NULL));
 	ASSERT_EQ(UO_NULL, uo_next_object(heap, next));
 }

@@ -90,7 +90,9 @@ TEST(instance_of_follows_the_lineage)
 	ASSERT_EQ(uo_address(heap, tile), uo_find(heap, shape, "tile"));
 	ASSERT_EQ(uo_address(heap, tile), uo_find_or_new(heap, square, "tile"));
 	ASSERT_EQ(0, uo_free(heap, tile));
-	REFUSED(heap, ESTALE, uo_instance_of(heap, tile, uo_layout_id(heap, shape)));
+	ASSERT_FALSE(uo_instance_of(heap, tile, uo_layout_id(heap, shape)));
+	ASSERT_FALSE(uo_instance_of(heap, UO_NULL, uo_layout_id(heap, shape)));
+	ASSERT_FALSE(uo_instance_of(heap, square, UO_MAX_LAYOUTS));
 	REFUSED(heap, ESTALE, uo_layout_of(heap, tile));
 }
 

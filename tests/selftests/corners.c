@@ -193,7 +193,7 @@ TEST(a_chained_add_keeps_the_reason_for_a_failed_handle)
 	SAID("empty");
 	ASSERT_NE(uo_histogram(heap, "latency", NULL, UO_BOUNDS(1, 2)).ref, UO_NULL);
 	ASSERT_EQ(uo_fcounter(heap, "latency").ref, UO_NULL);
-	ASSERT_EQ(errno, EEXIST);
+	ASSERT_EQ(errno, EPROTOTYPE);
 }
 
 /* The patrol that releases a dead namespace's heap must pass over the initial namespace's. */

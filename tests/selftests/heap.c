@@ -71,6 +71,8 @@ TEST_F(heap, processes_meet_by_name)
 
 	REFUSED(NULL, ENOENT, uo_open("h", 0));
 	SAID("h");
+	REFUSED(NULL, EINVAL,
+		uo_open_with("h", UO_CREATE, &(struct uo_heap_options){ .reserved[1] = 1 }));
 	heap = make("h", 0, 0, 0);
 	IN_CHILD(mark(uo_open("h", 0)));
 	ASSERT_NE(UO_NULL, uo_lookup(heap, "mark"));

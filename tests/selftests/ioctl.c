@@ -30,7 +30,7 @@ FIXTURE_SETUP(call)
 	self->fd = uo_fd(self->heap);
 	self->word = new_words(self->heap, UO_I64, 1);
 	field = field_of(self->heap, UO_ARRAY_OF(UO_I64), "elements");
-	self->add = uo_make_op(UO_OP_ADD, uo_object_at(self->heap, self->word), &field, 0, 1);
+	self->add = uo_make_op(UO_OP_ADD, uo_object_at(self->heap, self->word, 1, NULL), &field, 0, 1);
 }
 
 FIXTURE_TEARDOWN(call)
@@ -151,7 +151,7 @@ TEST_F(call, bind_checks_each_argument)
 
 	REFUSED_IOCTL(heap, EFAULT, fd, UO_IOC_BIND, bind, bad.name = (uintptr_t)BAD_POINTER);
 	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_BIND, bind, bad.name_length = 0);
-	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_BIND, bind, bad.flags = 4);
+	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_BIND, bind, bad.flags = UO_EXCL);
 	REFUSED_IOCTL(heap, ENXIO, fd, UO_IOC_BIND, bind, bad.ref++);
 	REFUSED_IOCTL(heap, ESTALE, fd, UO_IOC_BIND, bind, bad.ref += 1ULL << 32);
 	REFUSED(heap, EFAULT, raw(fd, UO_IOC_BIND, read_only(&bind, sizeof(bind))));

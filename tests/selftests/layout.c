@@ -97,7 +97,7 @@ TEST(bad_shapes)
 	FAULT(plain, d.args.align = 4, UO_FAULT_ALIGN, UO_NO_FIELD);
 	FAULT(plain, d.args.align = 24, UO_FAULT_ALIGN, UO_NO_FIELD);
 	FAULT(plain, d.args.align = 2 * UO_MAX_ALIGN, UO_FAULT_ALIGN, UO_NO_FIELD);
-	draft.args.flags = UO_LAYOUT_TAIL;
+	draft.args.flags = UO_LAYOUT_ABSTRACT << 1;
 	REFUSED(heap, EINVAL, submit(heap, &draft));
 	draft = plain;
 	draft.args.nr_fields = UO_MAX_FIELDS + 1;
@@ -116,7 +116,7 @@ TEST(bad_tails)
 	FAULT(tailed, d.fields[1].count = 0, UO_FAULT_TAIL, 1);
 	FAULT(tailed, d.fields[2].offset = 12, UO_FAULT_TAIL, 2);
 	FAULT(tailed, d.args.size = 24, UO_FAULT_TAIL, 2);
-	ASSERT_EQ(UO_LAYOUT_TAIL, uo_layout(heap, admit(heap, tailed))->flags);
+	ASSERT_NE(0, uo_layout(heap, admit(heap, tailed))->tail_scale);
 }
 
 TEST(bad_parents)

@@ -303,7 +303,7 @@ static pid_t overtake_maker(struct uo_heap *heap, bool dies)
 	pid_t maker = SPAWN({
 		signal(SIGCONT, dies ? die_after_making : SIG_DFL);
 		inject("metric.create.checked", 1, SIGSTOP);
-		MUST(!uo_gauge(heap, "m", A).ref && errno == EEXIST);
+		MUST(!uo_gauge(heap, "m", A).ref && errno == EPROTOTYPE);
 	});
 
 	MUST(reap(maker) == STOPPED);
@@ -341,7 +341,7 @@ TEST_F(metrics, a_counter_that_has_counted_is_no_stray)
 {
 	ASSERT_TRUE(uo_gauge(self->heap, "m", B).ref);
 	ASSERT_EQ(uo_counter_add(uo_counter(self->heap, "m{k=\"a\"}"), 3), 0);
-	EXPECT_TRUE(!uo_gauge(self->heap, "m", A).ref && errno == EEXIST);
+	EXPECT_TRUE(!uo_gauge(self->heap, "m", A).ref && errno == EPROTOTYPE);
 	EXPECT_TRUE(value_of(self->heap, "m", A) == 3);
 }
 

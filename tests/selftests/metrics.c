@@ -125,14 +125,14 @@ TEST_F(metrics, conflicts_are_refused)
 	MUST(uo_histogram(heap, "h", A, UO_BOUNDS(1, 2)).ref && uo_counter(heap, "plain").ref);
 	MUST(uo_bind(heap, "bytes", NULL, uo_new_bytes(heap, "", 1), 0) == 1);
 
-	NO_HANDLE(uo_gauge(heap, "c", A), EEXIST, "is an integer counter, not a plain gauge");
-	NO_HANDLE(uo_fcounter_with(heap, "c", B), EEXIST, "is an integer counter");
-	NO_HANDLE(uo_shared_gauge(heap, "g", B), EEXIST, "is a plain gauge, not a shared gauge");
+	NO_HANDLE(uo_gauge(heap, "c", A), EPROTOTYPE, "is an integer counter, not a plain gauge");
+	NO_HANDLE(uo_fcounter_with(heap, "c", B), EPROTOTYPE, "is an integer counter");
+	NO_HANDLE(uo_shared_gauge(heap, "g", B), EPROTOTYPE, "is a plain gauge, not a shared gauge");
 	NO_HANDLE(uo_histogram(heap, "h", B, UO_BOUNDS(1)), EEXIST, "has 2 bounds, not 1");
 	NO_HANDLE(uo_histogram(heap, "h", A, UO_BOUNDS(1, 3)), EEXIST,
 		  "bound 1 of 'h' is 2, not 3");
-	NO_HANDLE(uo_gauge(heap, "plain", A), EEXIST, "is an integer counter");
-	NO_HANDLE(uo_gauge(heap, "bytes", NULL), EEXIST, "another kind of object");
+	NO_HANDLE(uo_gauge(heap, "plain", A), EPROTOTYPE, "is an integer counter");
+	NO_HANDLE(uo_gauge(heap, "bytes", NULL), EPROTOTYPE, "another kind of object");
 	EXPECT_EQ(uo_metric_delete(heap, "bytes", NULL), -ENOENT);
 	/* No refusal has fixed a type. */
 	EXPECT_TRUE(uo_counter_with(heap, "plain", A).ref && uo_counter_with(heap, "bytes", A).ref);

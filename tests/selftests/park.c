@@ -8,7 +8,7 @@ static struct uo_op parker_op(struct uo_heap *heap, unsigned int code, uo_parker
 			      uint64_t value)
 {
 	struct uo_field field = field_of(heap, UO_ARRAY_OF(UO_U32), "elements");
-	uo_ref array = uo_object_at(heap, parker);
+	uo_ref array = uo_object_at(heap, parker, 1, NULL);
 
 	return uo_make_op(code, array, &field,
 			  parker - (uo_parker *)uo_elements(heap, array, UO_U32, NULL), value);

@@ -203,9 +203,9 @@ TEST_F(of, refuses_misuse)
 	ASSERT_TRUE(!uo_queue_open(heap, "q", 1, UO_QUEUE_MAX_SIZE + 1) && errno == ERANGE);
 	ASSERT_TRUE(!uo_queue_open(heap, "q", 4, UO_QUEUE_MAX_SIZE) && errno == ENOSPC);
 	ASSERT_EQ(uo_queue_watch(queue, uo_poller(heap), 2, 0), -EINVAL);
-	ASSERT_TRUE(!uo_free(heap, ref) && uo_queue_send_ref(queue, ref, UO_NOW) == -EINVAL);
+	ASSERT_TRUE(!uo_free(heap, ref) && uo_queue_send_ref(queue, ref, UO_NOW) == -ENXIO);
 	refs = !refs;
-	ASSERT_TRUE(put(0, UO_NOW) == -EOPNOTSUPP && get(UO_NOW) == -EOPNOTSUPP);
+	ASSERT_TRUE(put(0, UO_NOW) == -EPROTOTYPE && get(UO_NOW) == -EPROTOTYPE);
 }
 
 TEST_F(of, lets_a_reader_look_but_not_touch)
@@ -480,7 +480,7 @@ TEST(works_as_a_copy_with_a_held_slot)
 	heap = new_heap(0);
 	ASSERT_TRUE((queue = open_queue(NULL, 1)));
 	copy.layout = uo_layout_of(heap, info().ref);
-	ASSERT_TRUE((queue = uo_queue_at(heap, uo_alloc(heap, &copy))));
+	ASSERT_TRUE((queue = uo_queue_of(heap, uo_alloc(heap, &copy))));
 	ASSERT_TRUE(!get(UO_NOW) && !put(0, UO_NOW) && !drain() && ledger->received == 2);
 }
 
@@ -531,7 +531,7 @@ TEST_F(of, stays_inside_an_object_that_is_scribbled_on)
 			refused += result == -EUCLEAN;
 		}
 		ASSERT_LE(info().depth, 3);
-		fresh = uo_queue_at(heap, ref);
+		fresh = uo_queue_of(heap, ref);
 		ASSERT_TRUE(fresh || errno == EUCLEAN);
 		if (fresh)
 			uo_queue_send(fresh, buffer, MAX_SIZE, UO_NOW);

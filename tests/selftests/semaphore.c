@@ -282,7 +282,7 @@ TEST_F(semaphore, survives_scribbles)
 
 		for (int i = 0; i < 4 + 4; i++)
 			raw[i] = ((uint64_t)random() << 33 ^ random()) >> random() % 64;
-		pool = uo_semaphore_at(self->heap, ref);
+		pool = uo_semaphore_of(self->heap, ref);
 		ASSERT_LE(stat_pool(pool).limit, 4);
 		while (uo_acquire(pool, UO_NOW) >= 0)
 			granted++;

@@ -35,7 +35,7 @@ TEST(the_symbols_do_what_the_inline_functions_do)
 	struct uo_counter counter = uo_counter(heap, "count");
 	uint32_t *word = new_words(heap, UO_U32, 1);
 	double *real = new_words(heap, UO_F64, 1);
-	uo_ref ref = uo_object_at(heap, word);
+	uo_ref ref = uo_object_at(heap, word, 1, NULL);
 	uint64_t seen = 0;
 	int64_t sum;
 

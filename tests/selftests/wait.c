@@ -26,7 +26,7 @@ FIXTURE_SETUP(word)
 {
 	self->heap = new_heap_and_reader(&self->reader);
 	self->word = new_words(self->heap, variant->kind, 2);
-	self->array = uo_object_at(self->heap, self->word);
+	self->array = uo_object_at(self->heap, self->word, 1, NULL);
 }
 
 FIXTURE_TEARDOWN(word)

@@ -201,7 +201,7 @@ static void initialise(struct uo_heap *heap, struct uo_spec *spec, char *assignm
 	}
 	need_scalar(&place);
 	value = parse_element(&place, text);
-	if (value && *target && uo_instance_of(heap, value, uo_layout_find(heap, target)) <= 0)
+	if (value && *target && !uo_instance_of(heap, value, uo_layout_find(heap, target)))
 		die("'%s' is not an instance of '%s'", text, target);
 	put_initial(spec, &place, &value, uo_kind_size(place.field.kind));
 }

@@ -51,14 +51,14 @@ void graph_read_layouts(const struct uo_heap *heap, struct graph_layouts *layout
 		layout->decl.size = uo_get(&entry->size);
 		layout->decl.name = entry->name;
 		layout->decl.align = entry->align;
-		layout->decl.flags = entry->flags & UO_LAYOUT_ABSTRACT;
+		layout->decl.flags = entry->flags;
 		for (uint32_t depth = 0; depth <= entry->depth; depth++)
 			layout->lineage[depth] = &layouts->by_id[entry->lineage[depth].layout];
 		if (entry->depth) {
 			const struct graph_layout *parent = layout->lineage[entry->depth - 1];
 
 			layout->decl.parent = parent->decl.name;
-			layout->decl.base = entry->lineage[entry->depth - 1].room;
+			layout->decl.base = uo_layout_base(entry);
 			layout->has_refs |= parent->has_refs;
 		}
 	}
@@ -133,19 +133,15 @@ bool graph_may_refer(const struct uo_field_decl *field, const struct graph_layou
 const struct uo_chunk_entry *graph_next_span(const struct uo_heap *heap,
 					     const struct uo_chunk_entry *span)
 {
-	const struct uo_header *header = uo_control(heap);
-	const struct uo_chunk_entry *next =
-		span ? span + span->nr_chunks : graph_chunk(heap, header->first_chunk);
-
-	return next < graph_chunk(heap, uo_get_ordered(&header->nr_chunks)) ? next : NULL;
+	return uo_chunk(heap, span ? uo_ref_chunk(span->first) + span->nr_chunks :
+				     uo_control(heap)->first_chunk);
 }
 
 const struct uo_chunk_entry *graph_span_of(const struct uo_heap *heap, uint64_t ref)
 {
-	const struct uo_chunk_entry *chunk;
+	const struct uo_chunk_entry *chunk = uo_chunk(heap, uo_ref_chunk(ref));
 
-	if (uo_ref_chunk(ref) >= uo_get_ordered(&uo_control(heap)->nr_chunks))
+	if (!chunk || !uo_chunk_has_slot(chunk, ref))
 		return NULL;
-	chunk = graph_chunk(heap, uo_ref_chunk(ref));
-	return uo_chunk_has_slot(chunk, ref) ? graph_chunk(heap, uo_ref_chunk(chunk->first)) : NULL;
+	return uo_chunk(heap, uo_ref_chunk(chunk->first));
 }

@@ -85,13 +85,6 @@ static inline bool graph_is_length(const struct graph_layout *layout,
 	return layout->entry->tail_scale && !field->offset;
 }
 
-static inline const struct uo_chunk_entry *graph_chunk(const struct uo_heap *heap, uint32_t index)
-{
-	const void *table = (const char *)uo_control(heap) + UO_AT_CHUNKS;
-
-	return (const struct uo_chunk_entry *)table + index;
-}
-
 /* The span after @span, from null; null at the end. */
 const struct uo_chunk_entry *graph_next_span(const struct uo_heap *heap,
 					     const struct uo_chunk_entry *span);

@@ -66,7 +66,7 @@ static void show_layouts(yajl_gen json, const struct uo_heap *heap, const struct
 
 	for (uint32_t id = 1; id <= census->nr_layouts; id++) {
 		const struct uo_layout_entry *layout = uo_layout(heap, id);
-		uint32_t parent = layout->depth ? layout->lineage[layout->depth - 1].layout : 0;
+		uint32_t parent = uo_layout_parent(layout);
 
 		if (id <= UO_NR_BUILTINS && !census->objects[id])
 			continue;
@@ -120,7 +120,7 @@ static void show_locks(yajl_gen json, struct uo_heap *heap, const uo_ref *refs, 
 	struct uo_lock_info info;
 
 	for (size_t i = 0; i < count; i++) {
-		if (uo_lock_stat(uo_lock_at(heap, refs[i]), &info))
+		if (uo_lock_stat(uo_lock_of(heap, refs[i]), &info))
 			continue;
 		list_object(&list, heap, refs[i]);
 		if (info.holder)
@@ -155,7 +155,7 @@ static void show_semaphores(yajl_gen json, struct uo_heap *heap, const uo_ref *r
 	struct uo_semaphore_info info;
 
 	for (size_t i = 0; i < count; i++) {
-		struct uo_semaphore semaphore = uo_semaphore_at(heap, refs[i]);
+		struct uo_semaphore semaphore = uo_semaphore_of(heap, refs[i]);
 
 		if (uo_semaphore_stat(semaphore, &info))
 			continue;
@@ -175,7 +175,7 @@ static void show_queues(yajl_gen json, struct uo_heap *heap, const uo_ref *refs,
 	struct uo_queue_info info;
 
 	for (size_t i = 0; i < count; i++) {
-		struct uo_queue *queue = uo_queue_at(heap, refs[i]);
+		struct uo_queue *queue = uo_queue_of(heap, refs[i]);
 
 		if (queue && !uo_queue_stat(queue, &info)) {
 			list_object(&list, heap, refs[i]);
@@ -202,11 +202,9 @@ static int count_sleepers(const struct place *place, const void *word)
 {
 	uint64_t offset = uo_ref_offset(place->ref) +
 			  ((const char *)word - (const char *)uo_address(place->heap, place->ref));
-	uint32_t key = uo_get(&uo_control(place->heap)->waiters[uo_wait_bucket(offset)]);
+	uint32_t summary = uo_get(&uo_control(place->heap)->waiters[uo_wait_bucket(offset)]);
 
-	return key == uo_wait_key(offset) || key == UO_WAIT_SEVERAL ?
-		       uo_sleepers(place->heap, word) :
-		       0;
+	return uo_wait_matches(summary, offset) ? uo_sleepers(place->heap, word) : 0;
 }
 
 /* Narrow fields that share a word cannot be told apart, so the first stands for them all. */

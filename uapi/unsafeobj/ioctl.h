@@ -118,8 +118,9 @@ struct uo_create_args {
 	__u64 ref; /* out */
 };
 
-#define UO_BIND_ANY 1 /* whatever the name is bound to, ignoring expected */
-#define UO_BIND_FREE 2 /* free the object that loses the name */
+/* Apart from the flags above, so that UO_EXCL is refused here and never frees anything. */
+#define UO_BIND_ANY 32 /* whatever the name is bound to, ignoring expected */
+#define UO_BIND_FREE 64 /* free the object that loses the name */
 
 /* A CAS on a name, in which 0 stands for "unbound". */
 struct uo_bind_args {

@@ -90,6 +90,12 @@ static __inline__ __u32 uo_wait_bucket(__u64 offset)
 	return (uo_wait_key(offset) * 0x9e3779b1U) >> (32 - UO_WAIT_BITS);
 }
 
+/* May somebody be waiting on @offset, if its word of header.waiters is @summary? */
+static __inline__ int uo_wait_matches(__u32 summary, __u64 offset)
+{
+	return summary && (summary == uo_wait_key(offset) || summary == UO_WAIT_SEVERAL);
+}
+
 /* The values of a parker. */
 #define UO_PARKER_EMPTY 0U
 #define UO_PARKER_PERMIT 1U
@@ -164,7 +170,6 @@ struct uo_field_entry {
 };
 
 #define UO_LAYOUT_ABSTRACT 1
-#define UO_LAYOUT_TAIL 2 /* derived: the first field is a length and the last a tail */
 
 /* Built-in layouts. Each has field 0, "length", and field 1, the tail "elements". */
 #define UO_ARRAY_OF(kind) (kind)
@@ -190,6 +195,17 @@ struct uo_layout_entry {
 	char name[UO_IDENT_SIZE];
 	__u32 reserved[26];
 };
+
+/* The parent's id, and the bytes at the start of an instance that are the parent's; or 0. */
+static __inline__ __u32 uo_layout_parent(const struct uo_layout_entry *layout)
+{
+	return layout->depth ? layout->lineage[layout->depth - 1].layout : 0;
+}
+
+static __inline__ __u32 uo_layout_base(const struct uo_layout_entry *layout)
+{
+	return layout->depth ? layout->lineage[layout->depth - 1].room : 0;
+}
 
 static __inline__ int uo_layout_is_counter(__u32 layout)
 {

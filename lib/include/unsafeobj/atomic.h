@@ -57,10 +57,12 @@ UO_HELPER_ double uo_bits_f64(uint64_t bits)
 	return UO_PUN_(double, uint64_t, bits);
 }
 
-UO_HELPER_ uint64_t uo_float_sum_(unsigned int kind, uint64_t a, uint64_t b)
+/* The sum of two values of @kind, as bits. An integer's may have carried out of its width. */
+UO_INLINE uint64_t uo_kind_add(unsigned int kind, uint64_t a, uint64_t b)
 {
-	return kind == UO_F32 ? uo_f32_bits(uo_bits_f32(a) + uo_bits_f32(b)) :
-				uo_f64_bits(uo_bits_f64(a) + uo_bits_f64(b));
+	if (kind == UO_F32)
+		return uo_f32_bits(uo_bits_f32(a) + uo_bits_f32(b));
+	return kind == UO_F64 ? uo_f64_bits(uo_bits_f64(a) + uo_bits_f64(b)) : a + b;
 }
 
 /* Every operation on one width. Callers pass constants, and one instruction remains. */
@@ -100,7 +102,7 @@ UO_HELPER_ uint64_t uo_float_sum_(unsigned int kind, uint64_t a, uint64_t b)
 		else                                                                               \
 			for (old = __atomic_load_n(p, __ATOMIC_RELAXED);                           \
 			     !__atomic_compare_exchange_n(                                         \
-				     p, &old, (uint##bits##_t)uo_float_sum_(kind, old, value),     \
+				     p, &old, (uint##bits##_t)uo_kind_add(kind, old, value),     \
 				     true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);)                   \
 				;                                                                  \
 		*seen = old;                                                                       \
@@ -146,21 +148,34 @@ UO_HELPER_ bool uo_swapped_(void *p, unsigned int kind, uint64_t old, uint64_t v
 	return uo_apply_(p, kind, UO_OP_CAS, UO_VOLATILE, value, &old);
 }
 
+/* uo_get() and uo_put_ordered() on a field whose kind is known only at run time. */
+UO_INLINE uint64_t uo_get_bits(const void *p, unsigned int kind)
+{
+	return uo_seen_(p, kind, UO_OP_GET, UO_PLAIN, 0, 0);
+}
+
+UO_INLINE void uo_put_ordered_bits(void *p, unsigned int kind, uint64_t bits)
+{
+	uo_seen_(p, kind, UO_OP_PUT, UO_RELEASE, 0, bits);
+}
+
 /* Passing a field through this refuses a pointer to const. */
 UO_HELPER_ void *uo_writable_(void *p)
 {
 	return p;
 }
 
-#define UO_BITS_(p, value) UO_PUN_(uint64_t, UO_TYPE_(p), value)
+/* @value, converted to the type of *@p, as bits. */
+#define UO_BITS_OF(p, value) UO_PUN_(uint64_t, UO_TYPE_(p), value)
+
 #define UO_LOAD_(p, order) \
-	UO_PUN_(UO_TYPE_(p), uint64_t, uo_seen_(p, UO_KIND_(p), UO_OP_GET, order, 0, 0))
+	UO_PUN_(UO_TYPE_(p), uint64_t, uo_seen_(p, UO_KIND_OF(p), UO_OP_GET, order, 0, 0))
 #define UO_STORE_(p, order, value) \
-	((void)uo_seen_(uo_writable_(p), UO_KIND_(p), UO_OP_PUT, order, 0, UO_BITS_(p, value)))
+	((void)uo_seen_(uo_writable_(p), UO_KIND_OF(p), UO_OP_PUT, order, 0, UO_BITS_OF(p, value)))
 #define UO_CHANGE_(p, code, old, value)                                        \
 	UO_PUN_(UO_TYPE_(p), uint64_t,                                         \
-		uo_seen_(uo_writable_(p), UO_KIND_(p), code, UO_VOLATILE, old, \
-			 UO_BITS_(p, value)))
+		uo_seen_(uo_writable_(p), UO_KIND_OF(p), code, UO_VOLATILE, old, \
+			 UO_BITS_OF(p, value)))
 
 #define uo_get(p) UO_LOAD_(p, UO_PLAIN)
 #define uo_get_ordered(p) UO_LOAD_(p, UO_ACQUIRE)
@@ -168,8 +183,8 @@ UO_HELPER_ void *uo_writable_(void *p)
 #define uo_put(p, value) UO_STORE_(p, UO_PLAIN, value)
 #define uo_put_ordered(p, value) UO_STORE_(p, UO_RELEASE, value)
 #define uo_put_volatile(p, value) UO_STORE_(p, UO_VOLATILE, value)
-#define uo_cas(p, old, value) uo_swapped_(p, UO_KIND_(p), UO_BITS_(p, old), UO_BITS_(p, value))
-#define uo_cmpxchg(p, old, value) UO_CHANGE_(p, UO_OP_CAS, UO_BITS_(p, old), value)
+#define uo_cas(p, old, value) uo_swapped_(p, UO_KIND_OF(p), UO_BITS_OF(p, old), UO_BITS_OF(p, value))
+#define uo_cmpxchg(p, old, value) UO_CHANGE_(p, UO_OP_CAS, UO_BITS_OF(p, old), value)
 #define uo_swap(p, value) UO_CHANGE_(p, UO_OP_SWAP, 0, value)
 #define uo_fetch_add(p, value) UO_CHANGE_(p, UO_OP_ADD, 0, value)
 #define uo_fetch_and(p, value) UO_CHANGE_(p, UO_OP_AND, 0, value)

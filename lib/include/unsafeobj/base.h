@@ -71,7 +71,7 @@ template <typename T> uo_element_<T> uo_value_(T *);
 }
 
 #define UO_TYPE_(p) decltype(uo_value_(p))
-#define UO_KIND_(p) uo_kind_of_<UO_TYPE_(p)>()
+#define UO_KIND_OF(p) uo_kind_of_<UO_TYPE_(p)>()
 #else
 /* An enum is compatible with its integer type, but not with another enum. */
 __extension__ enum uo_not_ref_ {
@@ -87,7 +87,7 @@ __extension__ enum uo_not_ref_ {
 			(__builtin_classify_type(*(p)) == __builtin_classify_type("") && \
 			 __builtin_types_compatible_p(__typeof__(*(p)), __typeof__((void)0, *(p)))); \
 	})
-#define UO_KIND_(p)								\
+#define UO_KIND_OF(p)								\
 	(UO_NO_POINTER_(p) && UO_IS_(p, enum uo_ref_) && !UO_IS_(p, enum uo_not_ref_) ? UO_REF : \
 	 _Generic(*(p),								\
 		  UO_CASE_(bool, UO_BOOL),					\

@@ -20,6 +20,7 @@ struct uo_heap_options {
 	uint64_t max_size; /* 0 for 1 GiB */
 	uint32_t mode; /* as for a file; 0 for 0600 */
 	uint32_t gid; /* 0 for the caller's own group */
+	uint64_t reserved[2]; /* must be zero */
 };
 
 /*
@@ -70,10 +71,16 @@ UO_INLINE bool uo_is_writable(const struct uo_heap *heap)
 	return heap->writable_;
 }
 
+/* This process's token; 0 for a reader, and for a forked child that is not yet a client. */
+UO_INLINE uo_token uo_self_if_joined(const struct uo_heap *heap)
+{
+	return uo_get(heap->self_);
+}
+
 /* This process's token. A forked child becomes a client here. A reader gets 0 and EACCES. */
 UO_INLINE uo_token uo_self(struct uo_heap *heap)
 {
-	uo_token self = uo_get(heap->self_);
+	uo_token self = uo_self_if_joined(heap);
 
 	return uo_likely_(self) ? self : uo_join_(heap);
 }
@@ -84,6 +91,14 @@ UO_INLINE const struct uo_client_entry *uo_client(const struct uo_heap *heap, ui
 	if (slot - 1 >= uo_get_ordered(&heap->header_->nr_clients))
 		return NULL;
 	return UO_TABLE_(heap, uo_client_entry, UO_AT_CLIENTS) + slot;
+}
+
+/* The entry of chunk @index, from 0 up, or null past the last. */
+UO_INLINE const struct uo_chunk_entry *uo_chunk(const struct uo_heap *heap, uint64_t index)
+{
+	if (uo_unlikely_(index >= uo_get_ordered(&heap->header_->nr_chunks)))
+		return NULL;
+	return UO_TABLE_(heap, uo_chunk_entry, UO_AT_CHUNKS) + index;
 }
 
 /* Once false for a token, false for good; all that the client wrote is then visible. */

@@ -119,11 +119,14 @@ UO_END_
 #define UO_KIND_SIZE_(kind) ((kind) <= UO_U8 ? 1U : (kind) <= UO_U16 ? 2U : \
 			     (kind) <= UO_U32 || (kind) == UO_F32 ? 4U : 8U)
 
+/* Lets the rest of a block use the macros below on struct @tag, for a declaration built by hand. */
+#define UO_FIELDS_OF(tag) typedef struct tag uo_struct_
+
 /* A member with any flags, and with a target given as a string or NULL. */
 #define UO_FIELD_AS(member, flags, target)						\
-	{ #member, target, UO_KIND_(&UO_MEMBER_(member)), flags,			\
+	{ #member, target, UO_KIND_OF(&UO_MEMBER_(member)), flags,			\
 	  offsetof(uo_struct_, member),							\
-	  sizeof(UO_MEMBER_(member)) / UO_KIND_SIZE_(UO_KIND_(&UO_MEMBER_(member))) }
+	  sizeof(UO_MEMBER_(member)) / UO_KIND_SIZE_(UO_KIND_OF(&UO_MEMBER_(member))) }
 #define UO_FIELD(member) UO_FIELD_AS(member, 0, NULL)
 #define UO_FINAL(member) UO_FIELD_AS(member, UO_FIELD_FINAL, NULL)
 #define UO_REF_TO(member, target) UO_FIELD_AS(member, 0, #target)
@@ -133,12 +136,12 @@ UO_END_
  * member: a uint64_t, declared UO_FINAL. The tail must start at a multiple of 8.
  */
 #define UO_TAIL(member) \
-	{ #member, NULL, UO_KIND_(&UO_MEMBER_(member)[0]), 0, offsetof(uo_struct_, member), 0 }
+	{ #member, NULL, UO_KIND_OF(&UO_MEMBER_(member)[0]), 0, offsetof(uo_struct_, member), 0 }
 
 #define UO_DECLARE_(tag, name, flags, parent, base, initialiser, ...)			\
 	static inline __attribute__((__unused__)) struct uo_decl *uo_decl_##tag##_(void) \
 	{										\
-		typedef struct tag uo_struct_;						\
+		UO_FIELDS_OF(tag);							\
 		static const struct uo_field_decl uo_fields_[] = { __VA_ARGS__ };	\
 		static struct uo_decl uo_decl_ = {					\
 			name, uo_fields_, sizeof(uo_fields_) / sizeof(uo_fields_[0]),	\

@@ -73,7 +73,7 @@ UO_API struct uo_lock uo_lock_named(struct uo_heap *heap, const char *name);
 UO_API struct uo_lock uo_lock_sized(struct uo_heap *heap, const char *name, uint32_t stores);
 
 /* A handle on the lock @ref. EPROTOTYPE if that is no lock. */
-UO_API struct uo_lock uo_lock_at(struct uo_heap *heap, uo_ref ref);
+UO_API struct uo_lock uo_lock_of(struct uo_heap *heap, uo_ref ref);
 
 /* For anyone, readers too. */
 UO_API int uo_lock_stat(struct uo_lock lock, struct uo_lock_info *info);
@@ -128,7 +128,7 @@ UO_HELPER_ uint64_t uo_lock_mark_(struct uo_lock lock)
 {
 	if (uo_unlikely_(!lock.state_))
 		return UO_LOCK_MARKS_;
-	return uo_get(&lock.state_->thread) ^ uo_lock_thread_(uo_get(lock.heap_->self_));
+	return uo_get(&lock.state_->thread) ^ uo_lock_thread_(uo_self_if_joined(lock.heap_));
 }
 
 UO_HELPER_ struct uo_undo_refs_ *uo_lock_refs_(struct uo_lock lock)
@@ -139,27 +139,6 @@ UO_HELPER_ struct uo_undo_refs_ *uo_lock_refs_(struct uo_lock lock)
 UO_HELPER_ struct uo_undo_bits_ *uo_lock_bits_(struct uo_lock lock)
 {
 	return (struct uo_undo_bits_ *)(void *)(uo_lock_refs_(lock) + lock.capacity_);
-}
-
-/* The live object that holds all @size bytes at @address, and their offset in it. Sets no errno. */
-UO_HELPER_ uo_ref uo_lock_locate_(const struct uo_heap *heap, const void *address, size_t size,
-				  uint64_t *offset)
-{
-	uint64_t at = (uintptr_t)address - (uintptr_t)heap->objects_, room;
-	const struct uo_chunk_entry *chunk;
-	uint32_t distance;
-
-	if (uo_unlikely_(at >> UO_CHUNK_SHIFT >= uo_get_ordered(&heap->header_->nr_chunks)))
-		return UO_NULL;
-	chunk = UO_TABLE_(heap, uo_chunk_entry, UO_AT_CHUNKS) + (at >> UO_CHUNK_SHIFT);
-	distance = (uint32_t)(at / 8) - chunk->first;
-	if (uo_unlikely_(distance >= chunk->extent))
-		return UO_NULL;
-	*offset = (uint64_t)(distance % chunk->stride) * 8 + at % 8;
-	room = uo_chunk_room(chunk);
-	if (uo_unlikely_(*offset > room || size > room - *offset))
-		return UO_NULL;
-	return uo_ref_of(heap, (const char *)address - *offset);
 }
 
 /* Does the calling thread hold the lock? */
@@ -177,10 +156,10 @@ UO_INLINE bool uo_lock_held(struct uo_lock lock)
 #pragma GCC diagnostic ignored "-Wshadow"
 UO_INLINE int uo_lock(struct uo_lock lock, uo_deadline deadline)
 {
-	uo_token self = lock.state_ ? uo_get(lock.heap_->self_) : 0;
+	uo_token self = lock.state_ ? uo_self_if_joined(lock.heap_) : 0;
 
 	if (uo_unlikely_(!self || !uo_lock_serial_ ||
-			 !uo_head_matches(uo_get((const uint64_t *)lock.state_ - 1), lock.ref) ||
+			 uo_ref_of(lock.heap_, lock.state_) != lock.ref ||
 			 !uo_cas(&lock.state_->word, 0, self)))
 		return uo_lock_slow_(lock.heap_, lock.ref, lock.capacity_, deadline);
 	UO_LOCK_STEP_("lock.taken");
@@ -249,7 +228,7 @@ UO_INLINE int uo_lock_store(struct uo_lock lock, void *field, unsigned int kind,
 		return uo_lock_refuse_(-EPERM, lock.capacity_);
 	if (uo_unlikely_(kind - 1 >= UO_REF))
 		return uo_lock_spoil_(lock.state_, -EINVAL, lock.capacity_);
-	object = uo_lock_locate_(lock.heap_, field, size, &offset);
+	object = uo_object_at(lock.heap_, field, size, &offset);
 	if (uo_unlikely_(!object || (uintptr_t)field % size))
 		return uo_lock_spoil_(lock.state_, -EFAULT, lock.capacity_);
 	log = uo_get(&lock.state_->log);
@@ -257,7 +236,7 @@ UO_INLINE int uo_lock_store(struct uo_lock lock, void *field, unsigned int kind,
 	if (uo_unlikely_(entry >= lock.capacity_))
 		return uo_lock_spoil_(lock.state_, -E2BIG, lock.capacity_);
 
-	old = uo_seen_(field, kind, UO_OP_GET, UO_PLAIN, 0, 0);
+	old = uo_get_bits(field, kind);
 	/* Whoever sees this entry change sees its version go: pairs with uo_lock_read(). */
 	uo_store_fence();
 	uo_put(&uo_lock_refs_(lock)[entry].object, object);
@@ -270,9 +249,7 @@ UO_INLINE int uo_lock_store(struct uo_lock lock, void *field, unsigned int kind,
 	/* The entry, then its count, then the field: uo_lock_read() loads them in reverse. */
 	uo_put_ordered(&lock.state_->log, log + 1);
 	UO_LOCK_STEP_("lock.logged");
-	if (add)
-		value = uo_kind_is_float(kind) ? uo_float_sum_(kind, old, value) : old + value;
-	uo_seen_(field, kind, UO_OP_PUT, UO_RELEASE, 0, value);
+	uo_put_ordered_bits(field, kind, add ? uo_kind_add(kind, old, value) : value);
 	UO_LOCK_STEP_("lock.stored");
 	return 0;
 }
@@ -280,7 +257,7 @@ UO_INLINE int uo_lock_store(struct uo_lock lock, void *field, unsigned int kind,
 UO_END_
 
 /* *@p = @value and *@p += @value, through the lock, for a pointer to any scalar field. */
-#define uo_lock_put(lock, p, value) uo_lock_store(lock, p, UO_KIND_(p), UO_BITS_(p, value), false)
-#define uo_lock_add(lock, p, value) uo_lock_store(lock, p, UO_KIND_(p), UO_BITS_(p, value), true)
+#define uo_lock_put(lock, p, value) uo_lock_store(lock, p, UO_KIND_OF(p), UO_BITS_OF(p, value), false)
+#define uo_lock_add(lock, p, value) uo_lock_store(lock, p, UO_KIND_OF(p), UO_BITS_OF(p, value), true)
 
 #endif

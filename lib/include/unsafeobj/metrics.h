@@ -12,7 +12,8 @@
  *
  * The calls that return a handle find the series or make it. On failure the handle's ref is
  * UO_NULL, using it is an error too, and errno is EINVAL for a bad name, label or bound,
- * ENAMETOOLONG or E2BIG past a limit below, or EEXIST if the name has another type or other bounds.
+ * ENAMETOOLONG or E2BIG past a limit below, EPROTOTYPE if the name has another type, or EEXIST if
+ * it has other bounds.
  *
  * A handle is a value. Copy it freely; it needs no closing and works in a forked child. Once its
  * series is deleted it fails with ESTALE and changes nothing, even in a call already under way.

@@ -48,17 +48,14 @@ UO_API int64_t uo_length(const struct uo_heap *heap, uo_ref ref);
 
 UO_API int uo_layout_of(const struct uo_heap *heap, uo_ref ref);
 
-/* 1 if the object's layout is @layout or descends from it, else 0. */
-UO_API int uo_instance_of(const struct uo_heap *heap, uo_ref ref, uint32_t layout);
+/* Is @ref live, and is its layout @layout or a descendant? */
+UO_API bool uo_instance_of(const struct uo_heap *heap, uo_ref ref, uint32_t layout);
 
 /* The same in every process, for the object's life. */
 UO_API uint32_t uo_identity_hash(uo_ref ref);
 
 /* The live object after @ref, by position. Starts from UO_NULL, and ends with it. */
 UO_API uo_ref uo_next_object(const struct uo_heap *heap, uo_ref ref);
-
-/* The live object that @address lies in. */
-UO_API uo_ref uo_object_at(const struct uo_heap *heap, const void *address);
 
 UO_API void *uo_new_(struct uo_heap *heap, struct uo_decl *decl, unsigned int flags,
 		     const void *init);
@@ -67,13 +64,9 @@ UO_API void *uo_deref_(struct uo_heap *heap, struct uo_decl *decl, uo_ref ref);
 /* The chunk entry of the slot that @ref names, live or not; null if it names none. */
 UO_HELPER_ const struct uo_chunk_entry *uo_slot_(const struct uo_heap *heap, uint64_t ref)
 {
-	const struct uo_chunk_entry *chunk =
-		UO_TABLE_(heap, uo_chunk_entry, UO_AT_CHUNKS) + uo_ref_chunk(ref);
+	const struct uo_chunk_entry *chunk = uo_chunk(heap, uo_ref_chunk(ref));
 
-	if (uo_unlikely_(uo_ref_chunk(ref) >= uo_get_ordered(&heap->header_->nr_chunks) ||
-			 !uo_chunk_has_slot(chunk, ref)))
-		return NULL;
-	return chunk;
+	return uo_likely_(chunk && uo_chunk_has_slot(chunk, ref)) ? chunk : NULL;
 }
 
 UO_HELPER_ uint64_t *uo_head_(const struct uo_heap *heap, uint64_t ref)
@@ -118,6 +111,31 @@ UO_INLINE uo_ref uo_ref_of(const struct uo_heap *heap, const void *object)
 	if (!(head & UO_HEAD_LIVE))
 		return UO_NULL;
 	return (uo_ref)(head >> 32 << 32 | (size_t)((const char *)object - heap->objects_) / 8);
+}
+
+/*
+ * The live object that holds all @size bytes at @address, which may be any pointer; or UO_NULL.
+ * Their offset in it goes to *@offset, unless that is null.
+ */
+UO_INLINE uo_ref uo_object_at(const struct uo_heap *heap, const void *address, size_t size,
+			      uint64_t *offset)
+{
+	uint64_t at = (uintptr_t)address - (uintptr_t)heap->objects_, inside, room;
+	const struct uo_chunk_entry *chunk = uo_chunk(heap, at >> UO_CHUNK_SHIFT);
+	uint32_t distance;
+
+	if (uo_unlikely_(!chunk))
+		return UO_NULL;
+	distance = (uint32_t)(at / 8) - chunk->first;
+	if (uo_unlikely_(distance >= chunk->extent))
+		return UO_NULL;
+	inside = (uint64_t)(distance % chunk->stride) * 8 + at % 8;
+	room = uo_chunk_room(chunk);
+	if (uo_unlikely_(inside > room || size > room - inside))
+		return UO_NULL;
+	if (offset)
+		*offset = inside;
+	return uo_ref_of(heap, (const char *)address - inside);
 }
 
 UO_END_

@@ -33,7 +33,7 @@ UO_API struct uo_queue *uo_queue_open_refs(struct uo_heap *heap, const char *nam
 
 /* A queue that exists, of any shape, or EPROTOTYPE. A reader may do this, and uo_queue_stat(). */
 UO_API struct uo_queue *uo_queue_find(struct uo_heap *heap, const char *name);
-UO_API struct uo_queue *uo_queue_at(struct uo_heap *heap, uo_ref ref);
+UO_API struct uo_queue *uo_queue_of(struct uo_heap *heap, uo_ref ref);
 
 /* Frees the handle, which may be null. The queue itself goes with uo_delete() or uo_free(). */
 UO_API void uo_queue_close(struct uo_queue *queue);
@@ -50,7 +50,7 @@ UO_API int uo_queue_send(struct uo_queue *queue, const void *message, size_t siz
 UO_API int uo_queue_receive(struct uo_queue *queue, void *buffer, size_t size,
 			    uo_deadline deadline);
 
-/* The same for a queue of refs. The wrong sort of queue gives EOPNOTSUPP, here and above. */
+/* The same for a queue of refs. The wrong sort of queue gives EPROTOTYPE, here and above. */
 UO_API int uo_queue_send_ref(struct uo_queue *queue, uo_ref ref, uo_deadline deadline);
 UO_API int uo_queue_receive_ref(struct uo_queue *queue, uo_ref *ref, uo_deadline deadline);
 

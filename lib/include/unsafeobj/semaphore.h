@@ -45,7 +45,7 @@ UO_API struct uo_semaphore uo_semaphore_sized(struct uo_heap *heap, const char *
 					      uint32_t limit, uint32_t max_limit);
 
 /* A handle on the semaphore @ref. EPROTOTYPE if that is no semaphore. */
-UO_API struct uo_semaphore uo_semaphore_at(struct uo_heap *heap, uo_ref ref);
+UO_API struct uo_semaphore uo_semaphore_of(struct uo_heap *heap, uo_ref ref);
 
 /*
  * Takes a permit and returns its number, from 0, which no other holder has. UO_NOW makes it a try.

@@ -47,7 +47,7 @@ UO_API int uo_unpark_futex(uo_parker *parker);
 
 /* Waits until *@word is not @old. Whoever changes it calls uo_notify(). Readers may wait. */
 #define uo_wait(heap, word, old, deadline) \
-	uo_wait_word(heap, word, sizeof(*(word)), UO_BITS_(word, old), deadline)
+	uo_wait_word(heap, word, sizeof(*(word)), UO_BITS_OF(word, old), deadline)
 UO_API int uo_wait_word(struct uo_heap *heap, const void *word, size_t size, uint64_t old,
 			uo_deadline deadline);
 
@@ -81,11 +81,9 @@ UO_API int uo_wake_(struct uo_heap *heap, const void *word, uint32_t count);
 UO_INLINE int uo_wake(struct uo_heap *heap, const void *word, uint32_t count)
 {
 	uint64_t offset = (uintptr_t)word - (uintptr_t)heap->objects_;
-	uint32_t key = uo_get_volatile(&heap->header_->waiters[uo_wait_bucket(offset)]);
+	uint32_t summary = uo_get_volatile(&heap->header_->waiters[uo_wait_bucket(offset)]);
 
-	if (uo_likely_(!key) || (key != uo_wait_key(offset) && key != UO_WAIT_SEVERAL))
-		return 0;
-	return uo_wake_(heap, word, count);
+	return uo_unlikely_(uo_wait_matches(summary, offset)) ? uo_wake_(heap, word, count) : 0;
 }
 
 /* uo_wake() after a change of any order. */
