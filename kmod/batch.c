@@ -82,5 +82,6 @@ long uo_batch_many(const struct uo_access *access, const void __user *arg, unsig
 		if (uo_batch_answer(ops + done, group, count))
 			return -EFAULT;
 	}
-	return done;
+	/* Only a failure keeps a ring from running what is linked to a batch that was cut short. */
+	return fatal_signal_pending(current) ? -EINTR : (long)done;
 }

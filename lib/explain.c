@@ -77,8 +77,7 @@ static int explain_difference(const struct uo_heap *heap, const struct uo_regist
 			"layout '%s' is declared with parent %s (%u bytes), but registered with "
 			"parent %s (%u bytes)",
 			name, parent_name(heap, args->parent), args->base,
-			parent_name(heap, uo_layout_parent(layout)),
-			uo_layout_base(layout));
+			parent_name(heap, uo_layout_parent(layout)), uo_layout_base(layout));
 	default:
 		return uo_fail(-EEXIST,
 			       "layout '%s' is registered as %s and %s a tail, unlike this one",

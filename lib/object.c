@@ -110,6 +110,7 @@ bool uo_is_doomed(const struct uo_heap *heap, uo_ref ref)
 {
 	uo_token owner = uo_owner(heap, ref);
 
+	uo_inject("owner.read");
 	/* The owner may have let go of it just before it died. */
 	return owner && !uo_alive(heap, owner) && uo_owner(heap, ref);
 }

@@ -214,7 +214,8 @@ static int try_read(struct uo_lock lock, uint64_t version, void *to, const void 
 	/* First, since a later update may rightly have freed an object of this version. */
 	if (uo_lock_version(lock) != version)
 		return -EAGAIN;
-	if (!object || !uo_is_live(lock.heap_, object))
+	/* A rollback passes over a doomed object, which may then hold half an update. */
+	if (!object || uo_is_doomed(lock.heap_, object) || !uo_is_live(lock.heap_, object))
 		return uo_lock_refuse_(-EFAULT, lock.capacity_);
 	return 0;
 }

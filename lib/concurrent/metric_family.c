@@ -64,7 +64,8 @@ int uo_series_type(const struct uo_heap *heap, uo_ref ref)
 
 static int conflict(const char *name, unsigned int found, unsigned int wanted)
 {
-	return uo_fail(-EPROTOTYPE, "'%s' is %s, not %s", name, type_name(found), type_name(wanted));
+	return uo_fail(-EPROTOTYPE, "'%s' is %s, not %s", name, type_name(found),
+		       type_name(wanted));
 }
 
 static int free_series(struct uo_heap *heap, uo_ref ref, int type)

@@ -31,6 +31,36 @@ TEST(a_ring_command_outlives_its_sqe)
 		ASSERT_EQ(uo_length(heap, ops[i].result), i);
 	ASSERT_EQ(count_objects(heap), 64);
 }
+
+TEST(a_killed_ring_batch_cancels_what_is_linked_to_it)
+{
+	const uint64_t size = 128 * MIB;
+	struct uo_heap *heap = new_heap(0);
+	uo_ref array = uo_new_array(heap, UO_U8, size + 1);
+	uint8_t *bytes = uo_elements(heap, array, UO_U8, NULL);
+	struct uo_field field = field_of(heap, UO_ARRAY_OF(UO_U8), "elements");
+	struct uo_op fill = uo_make_op(UO_OP_FILL, array, &field, 0, 1);
+	struct uo_op publish = uo_make_op(UO_OP_PUT, array, &field, size, 1);
+	struct uo_batch_args batch = { (uintptr_t)&fill, 1 };
+	pid_t child;
+
+	fill.size = size;
+	child = SPAWN({
+		struct io_uring_sqe *sqe = io_uring_get_sqe(the_ring());
+
+		uo_prep_batch(sqe, uo_fd(heap), &batch);
+		sqe->flags |= IOSQE_IO_LINK;
+		sqe = io_uring_get_sqe(the_ring());
+		uo_prep_op(sqe, uo_fd(heap), &publish);
+		sqe->flags |= IOSQE_ASYNC;
+		ring_result();
+		pause();
+	});
+	EVENTUALLY(uo_get(bytes));
+	slay(child);
+	settle(heap);
+	ASSERT_LE(bytes[size], bytes[size - 1]);
+}
 #endif
 
 TEST(a_successor_does_not_find_what_the_dead_owned)
@@ -54,6 +84,22 @@ TEST(a_successor_does_not_find_what_the_dead_owned)
 		settle(heap);
 		ASSERT_EQ(uo_lookup(heap, text("owned-%d", flags)), ref);
 	}
+}
+
+TEST(a_name_stays_if_its_owner_lets_go_and_dies_during_a_lookup)
+{
+	struct uo_heap *heap = new_heap(0), *owner = uo_open_fd(uo_fd(heap));
+	const struct uo_spec spec = { UO_ARRAY_OF(UO_I64), UO_OWNED, 1 };
+	pid_t finder;
+	uo_ref ref;
+
+	ASSERT_EQ(uo_create(owner, "heirloom", &spec, &ref), 1);
+	finder = SPAWN(inject("owner.read", 1, SIGSTOP); MUST(uo_lookup(heap, "heirloom") == ref));
+	ASSERT_EQ(reap(finder), STOPPED);
+	ASSERT_EQ(uo_disown(owner, ref), 0);
+	uo_close(owner);
+	ASSERT_EQ(kill(finder, SIGCONT), 0);
+	ASSERT_EQ(reap(finder), 0);
 }
 
 TEST(an_unpark_gets_past_one_that_is_stopped)

@@ -30,7 +30,8 @@ FIXTURE_SETUP(call)
 	self->fd = uo_fd(self->heap);
 	self->word = new_words(self->heap, UO_I64, 1);
 	field = field_of(self->heap, UO_ARRAY_OF(UO_I64), "elements");
-	self->add = uo_make_op(UO_OP_ADD, uo_object_at(self->heap, self->word, 1, NULL), &field, 0, 1);
+	self->add =
+		uo_make_op(UO_OP_ADD, uo_object_at(self->heap, self->word, 1, NULL), &field, 0, 1);
 }
 
 FIXTURE_TEARDOWN(call)

@@ -258,7 +258,7 @@ TEST_F(lock, leaves_a_freed_objects_successor_alone)
 /* The recoverer races with the module, which is freeing the object. Neither order restores it. */
 TEST_F(lock, leaves_what_the_dead_owned_alone)
 {
-	struct bank **owned = shared(sizeof(*owned));
+	struct bank **owned = shared(sizeof(*owned)), copy;
 
 	for (int round = 0; round < 3; round++) {
 		pid_t pid = SPAWN({
@@ -274,6 +274,8 @@ TEST_F(lock, leaves_what_the_dead_owned_alone)
 		kill(pid, SIGKILL);
 		while (uo_lock(self->lock, UO_NOW) != UO_RECOVERED)
 			;
+		EXPECT_EQ(-EFAULT,
+			  uo_lock_snapshot(self->lock, &copy, *owned, sizeof(copy), UO_NOW));
 		EXPECT_EQ(1, (*owned)->to);
 		ASSERT_EQ(0, uo_unlock(self->lock));
 		ASSERT_EQ(KILLED, reap(pid));

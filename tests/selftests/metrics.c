@@ -127,7 +127,8 @@ TEST_F(metrics, conflicts_are_refused)
 
 	NO_HANDLE(uo_gauge(heap, "c", A), EPROTOTYPE, "is an integer counter, not a plain gauge");
 	NO_HANDLE(uo_fcounter_with(heap, "c", B), EPROTOTYPE, "is an integer counter");
-	NO_HANDLE(uo_shared_gauge(heap, "g", B), EPROTOTYPE, "is a plain gauge, not a shared gauge");
+	NO_HANDLE(uo_shared_gauge(heap, "g", B), EPROTOTYPE,
+		  "is a plain gauge, not a shared gauge");
 	NO_HANDLE(uo_histogram(heap, "h", B, UO_BOUNDS(1)), EEXIST, "has 2 bounds, not 1");
 	NO_HANDLE(uo_histogram(heap, "h", A, UO_BOUNDS(1, 3)), EEXIST,
 		  "bound 1 of 'h' is 2, not 3");

@@ -102,8 +102,8 @@ UO_INLINE uint64_t uo_kind_add(unsigned int kind, uint64_t a, uint64_t b)
 		else                                                                               \
 			for (old = __atomic_load_n(p, __ATOMIC_RELAXED);                           \
 			     !__atomic_compare_exchange_n(                                         \
-				     p, &old, (uint##bits##_t)uo_kind_add(kind, old, value),     \
-				     true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);)                   \
+				     p, &old, (uint##bits##_t)uo_kind_add(kind, old, value), true, \
+				     __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);)                         \
 				;                                                                  \
 		*seen = old;                                                                       \
 		return swapped;                                                                    \
@@ -172,8 +172,8 @@ UO_HELPER_ void *uo_writable_(void *p)
 	UO_PUN_(UO_TYPE_(p), uint64_t, uo_seen_(p, UO_KIND_OF(p), UO_OP_GET, order, 0, 0))
 #define UO_STORE_(p, order, value) \
 	((void)uo_seen_(uo_writable_(p), UO_KIND_OF(p), UO_OP_PUT, order, 0, UO_BITS_OF(p, value)))
-#define UO_CHANGE_(p, code, old, value)                                        \
-	UO_PUN_(UO_TYPE_(p), uint64_t,                                         \
+#define UO_CHANGE_(p, code, old, value)                                          \
+	UO_PUN_(UO_TYPE_(p), uint64_t,                                           \
 		uo_seen_(uo_writable_(p), UO_KIND_OF(p), code, UO_VOLATILE, old, \
 			 UO_BITS_OF(p, value)))
 
@@ -183,7 +183,8 @@ UO_HELPER_ void *uo_writable_(void *p)
 #define uo_put(p, value) UO_STORE_(p, UO_PLAIN, value)
 #define uo_put_ordered(p, value) UO_STORE_(p, UO_RELEASE, value)
 #define uo_put_volatile(p, value) UO_STORE_(p, UO_VOLATILE, value)
-#define uo_cas(p, old, value) uo_swapped_(p, UO_KIND_OF(p), UO_BITS_OF(p, old), UO_BITS_OF(p, value))
+#define uo_cas(p, old, value) \
+	uo_swapped_(p, UO_KIND_OF(p), UO_BITS_OF(p, old), UO_BITS_OF(p, value))
 #define uo_cmpxchg(p, old, value) UO_CHANGE_(p, UO_OP_CAS, UO_BITS_OF(p, old), value)
 #define uo_swap(p, value) UO_CHANGE_(p, UO_OP_SWAP, 0, value)
 #define uo_fetch_add(p, value) UO_CHANGE_(p, UO_OP_ADD, 0, value)

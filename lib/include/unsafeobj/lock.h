@@ -257,7 +257,9 @@ UO_INLINE int uo_lock_store(struct uo_lock lock, void *field, unsigned int kind,
 UO_END_
 
 /* *@p = @value and *@p += @value, through the lock, for a pointer to any scalar field. */
-#define uo_lock_put(lock, p, value) uo_lock_store(lock, p, UO_KIND_OF(p), UO_BITS_OF(p, value), false)
-#define uo_lock_add(lock, p, value) uo_lock_store(lock, p, UO_KIND_OF(p), UO_BITS_OF(p, value), true)
+#define uo_lock_put(lock, p, value) \
+	uo_lock_store(lock, p, UO_KIND_OF(p), UO_BITS_OF(p, value), false)
+#define uo_lock_add(lock, p, value) \
+	uo_lock_store(lock, p, UO_KIND_OF(p), UO_BITS_OF(p, value), true)
 
 #endif

@@ -60,12 +60,16 @@ UO_API int uo_wait_word(struct uo_heap *heap, const void *word, size_t size, uin
  *
  * uo_sleep() sleeps once, if the word is still @old and uo_deaths() is still @deaths. It returns 0
  * when there is reason to look again: either had changed, a wake-up came, or a writer went away.
+ * Only a client's death is counted, so a waker that changes a second word first calls uo_self().
  */
 UO_API bool uo_spin(const void *word, size_t size, uint64_t old, uo_deadline deadline);
 UO_API int uo_sleep(struct uo_heap *heap, const void *word, size_t size, uint64_t old,
 		    uint32_t deaths, uo_deadline deadline);
 
-/* Turns spinning and yielding off, or on again, for the calling thread. */
+/*
+ * Turns spinning and yielding off, or on again, for the calling thread. A SCHED_DEADLINE thread
+ * wants them off, as a yield gives up the rest of its period.
+ */
 UO_API void uo_set_spinning(bool on);
 
 /* How many threads are asleep on @word. */
