@@ -2,14 +2,14 @@
 
 HELP += 'make test' 'the suite in guests on 6.1 and 6.12; RUNS="..." picks from tests/run' \
 	'make test-debug' 'the suite, faults, swap, huge pages and hotplug on the checking kernel' \
-	'make test-matrix' 'the suite on 6.1, 6.12, the latest kernel, arm64, i386 and 8 CPUs' \
+	'make test-matrix' 'the suite on 6.1, 6.12, the latest kernel, arm64, 16 KiB pages, i386 and 8 CPUs' \
 	'make test-install' 'both ways to install, each in a clean Debian root; it needs root' \
 	'make lint' 'format, checkpatch, clang-tidy, shellcheck, -Werror and sparse'
 
 .PHONY: test test-debug test-matrix test-install lint
 test: RUNS ?= 6.12 6.1 scale runner prometheus tutorial
 test-debug: RUNS ?= debug
-test-matrix: RUNS ?= 6.1 6.12 latest arm64 i386 8-cpus
+test-matrix: RUNS ?= 6.1 6.12 latest arm64 arm64-16k i386 8-cpus
 test-install: RUNS ?= install
 
 test test-debug test-matrix test-install:

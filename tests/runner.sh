@@ -81,7 +81,7 @@ test_guest()
 		stat -c "node %U:%G %a" /dev/unsafeobj
 		su user -c "test -w /dev/unsafeobj && echo user may write"
 		echo "controllers $(cat /sys/fs/cgroup/cgroup.subtree_control)"
-		if [ "$UNSAFEOBJ_GUEST" = arm64 ]; then test -x program; else ./program PAGESIZE; fi &&
+		if [ "${UNSAFEOBJ_GUEST%-16k}" = arm64 ]; then test -x program; else ./program PAGESIZE; fi &&
 			echo program ran
 		sleep 1000 </dev/unsafeobj &'
 	check "background processes hold up neither the end nor rmmod" ended 0

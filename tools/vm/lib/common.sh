@@ -42,7 +42,7 @@ need_value()
 check_kernel_name()
 {
 	case $1 in
-	6.12 | 6.1 | debug | latest | arm64) ;;
-	*) die "unknown kernel '$1': choose 6.12, 6.1, debug, latest or arm64" ;;
+	6.12 | 6.1 | debug | latest | arm64 | arm64-16k) ;;
+	*) die "unknown kernel '$1': choose 6.12, 6.1, debug, latest, arm64 or arm64-16k" ;;
 	esac
 }

@@ -34,7 +34,7 @@ unpack_kernel()
 	KBUILD_PACKAGE=$(apt_depends 'linux-kbuild-' "linux-headers-$1")
 
 	# The Makefile names its sibling directory under /usr/src.
-	build=$(cd entry && echo headers/usr/src/linux-headers-*-cloud-*)
+	build=$(cd entry && echo headers/usr/src/linux-headers-*-"${1#6.12-}")
 	# shellcheck disable=SC2016 # make expands them
 	sed -i -e '1i unpacked := $(dir $(realpath $(lastword $(MAKEFILE_LIST))))..' \
 		-e 's|/usr/src/|$(unpacked)/|g' "entry/$build/Makefile"
