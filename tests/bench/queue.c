@@ -5,6 +5,8 @@
 
 #include "queue.h"
 
+#define POOL 32
+
 uint64_t queue_buffer[LARGEST / 8] __attribute__((aligned(64)));
 static struct uo_heap *heap;
 
@@ -40,11 +42,11 @@ static void exchange_copies(void *link, unsigned int id, uint64_t count)
 }
 
 /* As a user of iceoryx would, it fills a buffer from a pool, and the receiver reads it in place. */
-static uo_ref pool[32];
+static uo_ref pool[POOL];
 
 INLINE void send_ref(struct link *link, int lane, uint64_t number)
 {
-	uo_ref ref = pool[number % (sizeof(pool) / sizeof(pool[0]))];
+	uo_ref ref = pool[number % POOL];
 
 	produce(uo_elements(heap, ref, UO_U8, NULL), link->row->size, number);
 	MUST(!uo_queue_send_ref(link->lanes[lane], ref, UO_FOREVER));
@@ -88,11 +90,49 @@ static double copies(const struct row *row)
 static double refs(const struct row *row)
 {
 	heap = bench_heap(0);
-	MUST(capacity_for(row) + 2 <= sizeof(pool) / sizeof(pool[0]));
-	for (size_t i = 0; i < sizeof(pool) / sizeof(pool[0]); i++)
+	MUST(capacity_for(row) + 2 <= POOL);
+	for (size_t i = 0; i < POOL; i++)
 		MUST((pool[i] = uo_new_array(heap, UO_U8, row->size)));
 	return run_ours(row, exchange_refs, uo_queue_open_refs(heap, "out", capacity_for(row)),
 			NULL);
+}
+
+/* No queue at all: what it costs the hardware to move the same buffers between two CPUs. */
+struct relay {
+	_Alignas(128) uint64_t sent;
+	_Alignas(128) uint64_t taken;
+	_Alignas(128) char buffers[POOL][LARGEST];
+};
+
+INLINE void send_bare(struct link *link, int lane, uint64_t number)
+{
+	struct relay *relay = link->lanes[lane];
+
+	produce(relay->buffers[number % POOL], link->row->size, number);
+	while (number - uo_get_ordered(&relay->taken) > capacity_for(link->row))
+		ck_pr_stall();
+	uo_put_ordered(&relay->sent, number);
+}
+
+INLINE uint64_t receive_bare(struct link *link, int lane)
+{
+	struct relay *relay = link->lanes[lane];
+	uint64_t number = relay->taken + 1;
+
+	while (uo_get_ordered(&relay->sent) < number)
+		ck_pr_stall();
+	uo_put_ordered(&relay->taken, number);
+	return consume(relay->buffers[number % POOL], link->row->size);
+}
+
+static void exchange_bare(void *link, unsigned int id, uint64_t count)
+{
+	exchange(link, id, count, send_bare, receive_bare);
+}
+
+static double bare(const struct row *row)
+{
+	return run_link(row, exchange_bare, bench_shared(sizeof(struct relay)), NULL);
 }
 
 struct line {
@@ -154,3 +194,5 @@ ROW(queue_iceoryx_trip, copies, iceoryx_queue, "the same, round trip", 2, 30000,
 ROW(queue_iceoryx_64k, copies, iceoryx_queue, "iceoryx in place, 64 KiB; ours copied", 0, 10000, 2,
     2, LARGEST);
 ROW(queue_iceoryx_refs, refs, iceoryx_queue, "the same; ours by ref", 0, 10000, 2, 2, LARGEST);
+ROW(queue_refs_floor, refs, bare, "the same buffers with no queue; ours by ref", 0, 10000, 2, 2,
+    LARGEST);

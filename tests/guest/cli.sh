@@ -282,6 +282,7 @@ test_show()
 	cli-fixture serve cli &
 	server=$!
 	check "show has a queue and its receiver" eventually heap_shows '^inbox +0 +8 +32 +0 +1$'
+	run uo show cli
 	check "layouts" shows '^node +- +no +16 +1 +id:u64:final next:ref:to=node$' '^leaf +node '
 	check "clients and holders" shows "^ *$server +cli-fixture +0x" \
 		"^bank +held +$server +cli-fixture +0$" "^pool +3 +1 +0 +$server$"

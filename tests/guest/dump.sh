@@ -178,6 +178,7 @@ head -n -2 sample.json >in.json
 fails "a file cut short" 2 "cut short" unsafeobj load target in.json
 state >after
 check "no bad file changed the heap" cmp before after
+check "which still dumps" grep -q '"layouts"' after
 
 unsafeobj create --max-size 512K small
 document '' '{"layout": "u8[]", "names": ["a"], "fields": {"length": 200000}}'
@@ -187,7 +188,7 @@ document "$point" '{"layout": "point"}, {"layout": "i8[]", "fields": {"length": 
 fails "a heap with too little left" 2 "too small" unsafeobj load small in.json
 run unsafeobj dump small
 unsafeobj ls --json >after
-check "gains no layout" [ "$(grep -c point out)" -eq 0 ]
+check "gains no layout" [ "$status $(grep -c point out)" = "0 0" ]
 check "and loses no space" [ "$(grep used before)" = "$(grep used after)" ]
 unsafeobj rm small a
 document '' '{"layout": "u8[]", "names": ["a"], "fields": {"length": 200000}}'

@@ -191,6 +191,8 @@ TEST(a_reader_that_maps_as_it_attaches_does_not_lock_writers_out)
 		ASSERT_EQ(raw(fd, UO_IOC_ATTACH, &args), 0);
 		close(uo_swap(&fd, -1));
 	}
+	/* The thread may still hold the last number, which must not become a writer's. */
+	ASSERT_GE(open("/dev/null", O_RDONLY), 0);
 	ASSERT_NE(uo_open("heap", 0), NULL);
 }
 

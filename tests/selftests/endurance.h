@@ -13,6 +13,20 @@ static inline uint64_t cpu_time(pid_t pid)
 	return nanoseconds(clock);
 }
 
+static inline uint64_t cpu_time_asleep(const pid_t *pids, int count, uint64_t duration)
+{
+	uint64_t used = 0;
+
+	for (int i = 0; i < count; i++) {
+		EVENTUALLY(is_asleep(pids[i]));
+		used -= cpu_time(pids[i]);
+	}
+	usleep(duration / 1000);
+	for (int i = 0; i < count; i++)
+		used += cpu_time(pids[i]);
+	return used;
+}
+
 /* Sleepers use under 1% of a CPU for @duration. Then no wake-up is lost between two on one CPU. */
 static inline void idle(struct uo_heap *heap, uint64_t duration, unsigned int round_trips)
 {
@@ -20,16 +34,11 @@ static inline void idle(struct uo_heap *heap, uint64_t duration, unsigned int ro
 	pid_t sleepers[] = { SPAWN(MUST(!uo_park(heap, &words[0], UO_FOREVER))),
 			     SPAWN(MUST(!uo_park_futex(heap, &words[2], UO_FOREVER))),
 			     SPAWN(MUST(!uo_wait(heap, &words[4], 0, UO_FOREVER))) };
-	uint64_t used = 0;
+	int tries = 0;
 
-	for (int i = 0; i < 3; i++) {
-		EVENTUALLY(is_asleep(sleepers[i]));
-		used -= cpu_time(sleepers[i]);
-	}
-	usleep(duration / 1000);
-	for (int i = 0; i < 3; i++)
-		used += cpu_time(sleepers[i]);
-	MUST(used < duration / 100);
+	/* A guest that loses its CPU just as a task falls asleep charges that task for the gap. */
+	while (cpu_time_asleep(sleepers, 3, duration) >= duration / 100)
+		MUST(++tries < 3);
 	uo_put(&words[4], 1);
 	MUST(uo_unpark(heap, &words[0]) >= 0 && uo_unpark(heap, &words[2]) >= 0);
 	MUST(uo_notify(heap, &words[4], 1) >= 0 && reap_all());

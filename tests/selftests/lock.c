@@ -141,12 +141,14 @@ TEST_F(lock, woken_waiter_stays_counted)
 
 TEST_F(lock, deadline_and_signal_end_a_wait)
 {
-	uint64_t start = now();
 	pid_t waiter;
 
 	ASSERT_EQ(0, uo_lock(self->lock, UO_NOW));
-	EXPECT_EQ(0, reap(SPAWN(MUST(uo_lock(self->lock, uo_after(30 * MS)) == -ETIMEDOUT))));
-	EXPECT_GE(now() - start, 30 * MS);
+	IN_CHILD({
+		uo_deadline deadline = uo_after(30 * MS);
+
+		MUST(uo_lock(self->lock, deadline) == -ETIMEDOUT && uo_expired(deadline));
+	});
 
 	EXPECT_EQ(0, reap(SPAWN({
 			  struct timespec time;

@@ -145,6 +145,15 @@ static void race(uint64_t random)
 	/* The process ends with its threads in mid-call. */
 }
 
+static bool is_gone(const char *name)
+{
+	struct uo_heap *heap = uo_open(name, UO_RDONLY);
+	bool gone = !heap && errno == ENOENT;
+
+	uo_close(heap);
+	return gone;
+}
+
 TEST(close_munmap_mremap_and_fork_against_calls)
 {
 	struct uo_heap *bystander = new_heap(0);
@@ -155,7 +164,7 @@ TEST(close_munmap_mremap_and_fork_against_calls)
 	before = fingerprint(bystander);
 	IN_CHILD(race(1));
 	ASSERT_EQ(fingerprint(bystander), before);
-	EVENTUALLY(!uo_open("races", UO_RDONLY) && errno == ENOENT);
+	EVENTUALLY(is_gone("races"));
 }
 
 /* This would keep the kernel busy for far longer than the test may take. */

@@ -78,9 +78,11 @@ static pid_t start_queue(struct uo_heap *heap)
 	pid_t first = SPAWN(raised = SIGSTOP; use(heap));
 
 	MUST(reap(first) == STOPPED);
-	for (int i = 0; i < 4; i++)
-		SPAWN(use(heap));
-	usleep(100000);
+	for (int i = 0; i < 4; i++) {
+		pid_t next = SPAWN(use(heap));
+
+		EVENTUALLY(is_asleep(next));
+	}
 	MUST(runs->started == 1 && !waitpid(-1, NULL, WNOHANG));
 	return first;
 }

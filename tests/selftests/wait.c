@@ -3,7 +3,7 @@
 #include <kselftest_harness.h>
 #include <sys/mman.h>
 
-#include "probe.h"
+#include "halt.h"
 
 FIXTURE(word)
 {
@@ -60,6 +60,7 @@ TEST_F(word, a_wait_outlasts_a_notify_without_a_change)
 	AWAIT_SLEEPERS(1);
 	ASSERT_EQ(1, uo_notify(self->heap, self->word, 1));
 	AWAIT_SLEEPERS(1);
+	EVENTUALLY(is_asleep(waiter));
 	CHANGE();
 	ASSERT_EQ(1, uo_notify(self->heap, self->word, 1));
 	ASSERT_EQ(0, reap(waiter));
@@ -126,7 +127,7 @@ TEST_F(word, a_signal_interrupts_unless_it_restarts)
 	kill(waiter, SIGUSR2);
 	usleep(20000);
 	AWAIT_SLEEPERS(1);
-	kill(waiter, SIGUSR1);
+	EVENTUALLY(!kill(waiter, SIGUSR1) && has_halted(waiter));
 	ASSERT_EQ(0, reap(waiter));
 }
 

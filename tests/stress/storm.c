@@ -4,6 +4,7 @@
  * The seed fixes each process's choices; the scheduler's are its own.
  */
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -36,7 +37,10 @@ static void poll_once(struct worker *w)
 	int poller = uo_poller(w->heap);
 
 	MUST(poller >= 0 && !uo_watch(w->heap, poller, &w->world->bell, 7));
-	MUST(uo_notify(w->heap, &w->world->bell, 0) >= 0 && uo_events(poller, events, 4) > 0);
+	MUST(uo_notify(w->heap, &w->world->bell, 0) >= 0);
+	/* Another notifier may have taken the watch, and be about to report it. */
+	MUST(poll(&(struct pollfd){ poller, POLLIN }, 1, -1) == 1 &&
+	     uo_events(poller, events, 4) > 0);
 	close(poller);
 }
 

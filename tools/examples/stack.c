@@ -45,6 +45,8 @@ int main(void)
 		if (!workers[i])
 			return churn(heap, stack);
 	}
+	while (!uo_counter_read(uo_counter(heap, "moves"), &moves) && !moves)
+		usleep(1000);
 	for (int i = 0; i < WORKERS; i++) {
 		usleep(100000);
 		kill(workers[i], SIGKILL);
