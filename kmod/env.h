@@ -20,8 +20,8 @@
 
 #include "trace.h"
 
-#define UO_LEAF_SHIFT (2 * PAGE_SHIFT - 3)
-#define UO_LEAF_PAGES (PAGE_SIZE / sizeof(void *))
+#define UO_LEAF_SHIFT (PAGE_SHIFT + 9)
+#define UO_LEAF_PAGES (1U << (UO_LEAF_SHIFT - PAGE_SHIFT))
 #define UO_NR_LEAVES ((UO_CONTROL_SIZE >> UO_LEAF_SHIFT) + 1)
 
 /* The pages behind a region. They come under the region's lock, and go only with the heap. */
@@ -31,7 +31,7 @@ struct uo_memory {
 	struct uo_user *payer;
 	u64 charged;
 	u64 control_bytes;
-	void **leaves[UO_NR_LEAVES]; /* each a page of pointers to control pages */
+	void **leaves[UO_NR_LEAVES]; /* each an array of pointers to control pages */
 };
 
 /* No entry of a table straddles a page. @offset must be one that uo_control_grow() has covered. */

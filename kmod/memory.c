@@ -66,7 +66,7 @@ void uo_memory_destroy(struct uo_memory *memory)
 	for (i = 0; i < UO_NR_LEAVES; i++) {
 		for (j = 0; memory->leaves[i] && j < UO_LEAF_PAGES; j++)
 			free_page((unsigned long)memory->leaves[i][j]);
-		free_page((unsigned long)memory->leaves[i]);
+		kfree(memory->leaves[i]);
 		cond_resched();
 	}
 	if (memory->shmem) {
@@ -77,25 +77,26 @@ void uo_memory_destroy(struct uo_memory *memory)
 	uo_memory_refund(memory, memory->charged);
 }
 
-/* Points *@slot at a zeroed page, unless it has one. */
-static int uo_control_fill(struct uo_memory *memory, void **slot)
+/* Points *@slot at a zeroed page or leaf, unless it has one. */
+static int uo_control_fill(struct uo_memory *memory, void **slot, bool leaf)
 {
-	void *page;
+	size_t size = leaf ? UO_LEAF_PAGES * sizeof(void *) : PAGE_SIZE;
+	void *zeros;
 	int err;
 
 	if (*slot)
 		return 0;
-	err = uo_memory_charge(memory, PAGE_SIZE);
+	err = uo_memory_charge(memory, size);
 	if (err)
 		return err;
-	page = (void *)get_zeroed_page(UO_GFP);
-	if (!page) {
-		uo_memory_refund(memory, PAGE_SIZE);
+	zeros = leaf ? kzalloc(size, UO_GFP) : (void *)get_zeroed_page(UO_GFP);
+	if (!zeros) {
+		uo_memory_refund(memory, size);
 		return -ENOMEM;
 	}
-	WRITE_ONCE(memory->control_bytes, memory->control_bytes + PAGE_SIZE);
+	WRITE_ONCE(memory->control_bytes, memory->control_bytes + size);
 	/* Pairs with uo_control_page(), which may map it at once. */
-	smp_store_release(slot, page);
+	smp_store_release(slot, zeros);
 	return 0;
 }
 
@@ -107,8 +108,10 @@ int uo_control_grow(struct uo_memory *memory, u32 offset, u32 size)
 	for (at = offset & PAGE_MASK; at < offset + size && !err; at += PAGE_SIZE) {
 		void ***leaf = &memory->leaves[at >> UO_LEAF_SHIFT];
 
-		err = uo_control_fill(memory, (void **)leaf) ?:
-			      uo_control_fill(memory, &(*leaf)[(at >> PAGE_SHIFT) % UO_LEAF_PAGES]);
+		err = uo_control_fill(memory, (void **)leaf, true);
+		if (!err)
+			err = uo_control_fill(memory, &(*leaf)[(at >> PAGE_SHIFT) % UO_LEAF_PAGES],
+					      false);
 	}
 	return err;
 }
