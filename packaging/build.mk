@@ -13,7 +13,7 @@ install uninstall: export SONAME := $(SONAME)
 
 installable:
 	@tools/deps gcc libc6-dev $(CLI_PACKAGES)
-	@+$(SUBMAKE) lib $(O)/bin/unsafeobj
+	@+$(SUBMAKE) lib $(CLI_PROGRAMS)
 
 install: installable
 	@packaging/install install

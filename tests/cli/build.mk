@@ -9,8 +9,8 @@ $(O)/bin/cli-fixture: $(O)/obj/tests/cli/fixture.o $(STATIC_LIB)
 	@mkdir -p $(@D)
 	$(LINK)
 
-$(O)/bin/cli-other-abi: OWN_LIBS = $(CLI_LIBS) -Wl,--wrap=uo_module_version
-$(O)/bin/cli-other-abi: $(O)/obj/tests/cli/other_abi.o $(CLI_OBJECTS) $(STATIC_LIB)
+$(O)/bin/cli-other-abi: OWN_LIBS = $(DOCTOR_LIBS) -Wl,--wrap=uo_module_version
+$(O)/bin/cli-other-abi: $(O)/obj/tests/cli/other_abi.o $(DOCTOR_OBJECTS) $(CLI_LIB) $(STATIC_LIB)
 	@mkdir -p $(@D)
 	$(LINK)
 

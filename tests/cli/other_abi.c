@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Linked into a copy of the command, to which the loaded module then seems to be of another ABI. */
+/* Linked into a copy of the doctor, to which the loaded module then seems to be of another ABI. */
 #include <unsafeobj.h>
 
 int __real_uo_module_version(struct uo_version *version);

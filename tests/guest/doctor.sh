@@ -98,7 +98,9 @@ test_io_uring()
 
 test_versions()
 {
-	run cli-other-abi doctor
+	cp "$(command -v unsafeobj)" stray
+	fails "a copy of the command alone says what it lacks" 2 libexec/unsafeobj/doctor ./stray doctor
+	run cli-other-abi
 	check "a module of another ABI" diagnosis 1 '^problem +version .*ABI' 'cure: .*modprobe -r'
 	unload
 	edited_module "$(unsafeobj --version | sed -n 's/^unsafeobj \([^ ]*\).*/\1/p' |

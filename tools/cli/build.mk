@@ -1,22 +1,35 @@
 # SPDX-License-Identifier: MIT
-# tools/cli/*.c becomes the program unsafeobj.
+# tools/cli/*.c becomes the program unsafeobj, and libexec/ the two that it hands over to.
 
 ifndef CROSS_COMPILE
-CLI_OBJECTS := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/cli/*.c))
+CLI_OBJ := $(O)/obj/tools/cli
+CLI_LIB := $(CLI_OBJ)/libcli.a
+CLI_PROGRAMS := $(O)/bin/unsafeobj $(addprefix $(O)/libexec/unsafeobj/,doctor exporter)
 CLI_PACKAGES := libkmod-dev libmicrohttpd-dev libsmartcols-dev libunistring-dev liburing-dev \
 	libyajl-dev
-CLI_LIBS := -lkmod -lmicrohttpd -lsmartcols -lunistring -luring -lyajl -lm
+CLI_LIBS := -lsmartcols -lunistring -lyajl -lm
+DOCTOR_OBJECTS := $(CLI_OBJ)/libexec/doctor.o $(CLI_OBJ)/libexec/doctor_module.o
+DOCTOR_LIBS := -lkmod -luring $(CLI_LIBS)
 PACKAGES += $(CLI_PACKAGES)
-PROGRAMS += $(O)/bin/unsafeobj
+PROGRAMS += $(CLI_PROGRAMS)
 HELP += 'make cli' 'the unsafeobj command'
 
+$(CLI_LIB): $(patsubst %.c,$(O)/obj/%.o,$(filter-out %/main.c,$(wildcard tools/cli/*.c)))
+	rm -f $@
+	$(AR) qcs $@ $^
+
 $(O)/bin/unsafeobj: OWN_LIBS = $(CLI_LIBS)
-$(O)/bin/unsafeobj: $(CLI_OBJECTS) $(STATIC_LIB)
+$(O)/bin/unsafeobj: $(CLI_OBJ)/main.o $(CLI_LIB) $(STATIC_LIB)
+$(O)/libexec/unsafeobj/doctor: OWN_LIBS = $(DOCTOR_LIBS)
+$(O)/libexec/unsafeobj/doctor: $(DOCTOR_OBJECTS) $(CLI_LIB) $(STATIC_LIB)
+$(O)/libexec/unsafeobj/exporter: OWN_LIBS = -lmicrohttpd $(CLI_LIBS)
+$(O)/libexec/unsafeobj/exporter: $(CLI_OBJ)/libexec/exporter.o $(CLI_LIB) $(STATIC_LIB)
+$(CLI_PROGRAMS):
 	@mkdir -p $(@D)
 	$(LINK)
 
 .PHONY: cli
 cli:
 	@tools/deps gcc libc6-dev $(CLI_PACKAGES)
-	@+$(SUBMAKE) $(O)/bin/unsafeobj
+	@+$(SUBMAKE) $(CLI_PROGRAMS)
 endif

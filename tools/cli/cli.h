@@ -61,11 +61,26 @@ extern const struct command cmd_create, cmd_rm, cmd_ls, cmd_show, cmd_define, cm
 	cmd_set, cmd_add, cmd_cas, cmd_wait, cmd_lock, cmd_top, cmd_metrics, cmd_dump, cmd_load,
 	cmd_check, cmd_doctor;
 
+/* option.c */
+
+int count_options(const struct command *command);
+
 /* The value of one of the command's options: "" if it takes none, and null if it was not given. */
 const char *option(const struct args *args, const char *name);
 
 /* What TIMEOUT_OPTION asks for, counted from now. */
 uo_deadline timeout_option(const struct args *args);
+
+/* process.c */
+
+/* Each main() calls it first. */
+void prepare_streams(void);
+
+/*
+ * Becomes one of the programs in libexec/, with up to two arguments. Loading their libraries would
+ * take several times as long as all the rest of an add or a get.
+ */
+void hand_over(const char *program, const char *first, const char *second) NORETURN;
 
 /* text.c */
 

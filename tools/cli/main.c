@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The command line, and the help that is made from each subcommand's description of itself. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,30 +17,6 @@ static const struct command *const commands[] = {
 	&cmd_get,    &cmd_set,	   &cmd_add,  &cmd_cas,	 &cmd_wait,   &cmd_lock,
 	&cmd_top,    &cmd_metrics, &cmd_dump, &cmd_load, &cmd_check,  &cmd_doctor,
 };
-
-static int count_options(const struct command *command)
-{
-	int count = 0;
-
-	while (count < MAX_OPTIONS && command->options[count].name)
-		count++;
-	return count;
-}
-
-const char *option(const struct args *args, const char *name)
-{
-	for (int i = 0; i < count_options(args->command); i++)
-		if (!strcmp(args->command->options[i].name, name))
-			return args->options[i];
-	return NULL;
-}
-
-uo_deadline timeout_option(const struct args *args)
-{
-	const char *seconds = option(args, "timeout");
-
-	return seconds ? uo_after(parse_seconds("--timeout", seconds)) : UO_FOREVER;
-}
 
 static void print_overview(FILE *out)
 {
@@ -182,22 +157,12 @@ static struct args parse_args(int argc, char **argv)
 	return args;
 }
 
-/* A heap's descriptor must not take the place of a closed standard one. Writes to these fail. */
-static void plug_standard_descriptors(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH | O_CLOEXEC) < 0)
-			exit(STATUS_ERROR);
-}
-
 int main(int argc, char **argv)
 {
 	const char *first = argc > 1 ? argv[1] : "";
 	struct args args;
 
-	plug_standard_descriptors();
-	setvbuf(stderr, NULL, _IOLBF, 0);
-
+	prepare_streams();
 	if (argc < 2) {
 		print_overview(stderr);
 		return STATUS_ERROR;

@@ -5,7 +5,7 @@
 
 #include <sys/utsname.h>
 
-#include "cli.h"
+#include "../cli.h"
 
 #define MODULE "unsafeobj"
 
