@@ -193,7 +193,7 @@ static long uo_call_sleep(const struct uo_access *access, const void __user *arg
 
 	if (uo_copy_words(&args, arg, sizeof(args)))
 		return -EFAULT;
-	if (args.size == 4 && args.expected > U32_MAX)
+	if ((args.size == 4 && args.expected > U32_MAX) || args.address & (args.size - 1))
 		return -EINVAL;
 	return uo_region_check_word(access->region, args.offset, args.size) ?:
 		       uo_sleep_once(access, &args);

@@ -15,7 +15,7 @@ static_assert(sizeof(struct uo_register_args) == 96 && sizeof(struct uo_create_a
 static_assert(sizeof(struct uo_bind_args) == 40 && sizeof(struct uo_lease_args) == 24);
 static_assert(sizeof(struct uo_op) == 64 && offsetof(struct uo_op, result) == 48);
 static_assert(sizeof(struct uo_batch_args) == 16 && sizeof(struct uo_ring_cmd) == 16);
-static_assert(sizeof(struct uo_sleep_args) == 32 && sizeof(struct uo_wake_args) == 16);
+static_assert(sizeof(struct uo_sleep_args) == 40 && sizeof(struct uo_wake_args) == 16);
 static_assert(sizeof(struct uo_watch_args) == 16 && sizeof(struct uo_event) == 16);
 /* No entry straddles a page, and each table ends before the next begins. */
 static_assert(offsetof(struct uo_header, waiters) == 4096 && sizeof(struct uo_header) == 24576);

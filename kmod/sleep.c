@@ -184,20 +184,34 @@ static int uo_sleep_until(struct uo_waiter *waiter, u64 deadline)
 	return err;
 }
 
+/* An address that is not the word's can only make its own caller sleep at the wrong time. */
+static int uo_sleep_load(struct uo_region *region, const struct uo_sleep_args *args, u64 *seen)
+{
+	struct uo_window window = UO_WINDOW(region, false);
+	void __user *mapped = u64_to_user_ptr(args->address);
+	void *word;
+
+	if (mapped && args->size == 4)
+		return get_user(*seen, (u32 __user *)mapped);
+	if (mapped)
+		return get_user(*seen, (u64 __user *)mapped);
+	word = uo_window_at(&window, args->offset);
+	if (!word)
+		return -ENOMEM;
+	*seen = args->size == 4 ? READ_ONCE(*(u32 *)word) : READ_ONCE(*(u64 *)word);
+	uo_window_close(&window);
+	return 0;
+}
+
 /* Returns -EAGAIN if there is no reason to sleep. */
 static int uo_sleep_compare(struct uo_region *region, const struct uo_sleep_args *args)
 {
-	struct uo_window window = UO_WINDOW(region, false);
-	void *word = uo_window_at(&window, args->offset);
 	u64 seen;
+	int err = uo_sleep_load(region, args, &seen);
 
-	if (!word)
-		return -ENOMEM;
-	seen = args->size == 4 ? READ_ONCE(*(u32 *)word) : READ_ONCE(*(u64 *)word);
-	uo_window_close(&window);
-	return seen != args->expected || READ_ONCE(region->header->deaths) != args->deaths ?
-		       -EAGAIN :
-		       0;
+	if (!err && (seen != args->expected || READ_ONCE(region->header->deaths) != args->deaths))
+		return -EAGAIN;
+	return err;
 }
 
 /* Returns 0 when there is reason to look again. The deadline is absolute, so a restart is harmless. */

@@ -134,6 +134,7 @@ int uo_sleep(struct uo_heap *heap, const void *word, size_t size, uint64_t old, 
 		.deadline = deadline,
 		.size = (uint32_t)size,
 		.deaths = deaths,
+		.address = (uintptr_t)word,
 	};
 
 	/* A try makes no system call. */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* One CAS, by each way in. */
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <unsafeobj/uring.h>
@@ -175,6 +177,21 @@ static double system_call(const struct row *row)
 	return race(row, call_getppid, NULL);
 }
 
+/* The kernel's own way to a driver and back: this one has no ioctls. */
+static void call_null(void *state, unsigned int id, uint64_t count)
+{
+	int fd = open("/dev/null", O_RDONLY);
+
+	while (count--)
+		MUST(ioctl(fd, UO_IOC_OP, NULL) < 0 && errno == ENOTTY);
+	close(fd);
+}
+
+static double null_ioctl(const struct row *row)
+{
+	return race(row, call_null, NULL);
+}
+
 static void call_fence(void *heap, unsigned int id, uint64_t count)
 {
 	struct uo_op op = { .code = UO_OP_FENCE };
@@ -195,6 +212,8 @@ ROW(checked_cas_symbol, checked_symbol, bare, "a bare compiler CAS; ours not inl
 ROW(checked_cas_op, by_op, bare, "a bare compiler CAS; ours by uo_run()", 0, 10000000);
 ROW(ioctl_cas, by_ioctl, system_call, "getppid(2)", 0.4, 128000, .needs_module = true);
 ROW(ioctl_floor, empty_ioctl, system_call, "getppid(2); ours touches no object", 0, 128000,
+    .needs_module = true);
+ROW(ioctl_null, null_ioctl, system_call, "getppid(2); ours is an ioctl on /dev/null", 0, 128000,
     .needs_module = true);
 ROW(batch_64, by_batch, by_ioctl, "single ioctls", 4, 128000, .needs_module = true);
 ROW(uring_64, by_ring, by_ioctl, "single ioctls", 1.2, 128000, .needs_module = true);

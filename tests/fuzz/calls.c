@@ -214,6 +214,7 @@ static int lease(struct fuzz *f, int fd)
 static int sleep_or_wake(struct fuzz *f, int fd)
 {
 	uint64_t offset = uo_ref_offset(ref(f)) + 4 * number(f, 4);
+	uint64_t address = byte(f) % 2 ? (uintptr_t)f->reader->objects_ + offset : number(f, 1);
 
 	if (byte(f) % 2)
 		return uo_device_call(fd, byte(f) % 2 ? UO_IOC_WAKE : UO_IOC_SLEEPERS,
@@ -221,7 +222,7 @@ static int sleep_or_wake(struct fuzz *f, int fd)
 	return uo_device_call(fd, UO_IOC_SLEEP,
 			      &(struct uo_sleep_args){ offset, number(f, 2), byte(f),
 						       4 + 4 * number(f, 2),
-						       uo_deaths(f->reader) ^ number(f, 1) });
+						       uo_deaths(f->reader) ^ number(f, 1), address });
 }
 
 /* Writes over a header, a length, a hint or any other granted word. */

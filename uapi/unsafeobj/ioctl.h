@@ -211,6 +211,7 @@ struct uo_sleep_args {
 	__u64 deadline;
 	__u32 size; /* 4 or 8 */
 	__u32 deaths;
+	__u64 address; /* of that word in the caller's mapping, where it is quicker to read; or 0 */
 };
 
 #define UO_ALL 0x7fffffffU
