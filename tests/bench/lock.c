@@ -2,6 +2,7 @@
 /* The lock around one logged add, against a robust process-shared mutex around a plain one. */
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -109,7 +110,7 @@ static bool take(struct guarded it)
 }
 
 /* The mean time from a holder's kill(2) of itself until a sleeping waiter has the lock. */
-static double recover(const struct row *row, struct guarded it)
+static double recover(const struct row *row, struct guarded it, size_t resident)
 {
 	uint64_t *killed = bench_shared(sizeof(*killed)), time = 0;
 
@@ -119,6 +120,9 @@ static double recover(const struct row *row, struct guarded it)
 
 		MUST(pid >= 0);
 		if (!pid) {
+			MUST(!resident ||
+			     mmap(NULL, resident, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED);
 			take(it);
 			raise(SIGSTOP);
 			usleep(3000);
@@ -138,26 +142,27 @@ static double recover(const struct row *row, struct guarded it)
 
 static double recover_lock(const struct row *row)
 {
-	return recover(row, new_lock(row));
+	return recover(row, new_lock(row), row->size);
 }
 
 static double recover_mutex(const struct row *row)
 {
-	return recover(row, new_mutex(row));
+	return recover(row, new_mutex(row), row->size);
 }
 
 ROW(lock_after_kill, recover_lock, recover_mutex, "robust pthread mutex, from kill to next holder",
     0, 8, .needs_module = true);
+ROW(lock_after_kill_64m, recover_lock, recover_mutex,
+    "the same, of a holder that has touched 64 MiB", 0, 4, .size = 64 << 20, .needs_module = true);
 
 static double recover_among_many(const struct row *row)
 {
-	struct guarded it = new_lock(row);
+	struct uo_heap *heap = bench_heap(0);
 
-	for (uint64_t i = 0; i < row->size; i++)
-		MUST(uo_new_array(it.lock.heap_, UO_U8, 0));
-	return recover(row, it);
+	for (uint64_t i = 0; i < 10000000; i++)
+		MUST(uo_new(heap, total));
+	return recover(row, (struct guarded){ uo_lock_named(heap, "lock") }, 0);
 }
 
 ROW(lock_after_kill_10m, recover_among_many, recover_lock,
-    "the same in an empty heap; ours has ten million objects", 0, 8, .size = 10000000,
-    .needs_module = true);
+    "our own in an empty heap, not among ten million objects", 0, 8, .needs_module = true);
