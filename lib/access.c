@@ -65,7 +65,7 @@ static int run_on_field(struct uo_heap *heap, struct uo_op *op)
 {
 	uint64_t seen = op->expected;
 	struct uo_field field;
-	int status = uo_field_at(heap, op->layout, op->field, &field);
+	int status = resolve_field(heap, op->layout, op->field, &field);
 
 	if (status)
 		return status;

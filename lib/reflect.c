@@ -37,28 +37,11 @@ static bool holds_statics(const struct uo_layout_entry *layout)
 
 int uo_field_at(const struct uo_heap *heap, uint32_t id, uint32_t index, struct uo_field *field)
 {
-	const struct uo_layout_entry *layout = uo_layout(heap, id);
-	const struct uo_field_entry *entry;
-	uint32_t count = 0;
+	int error = resolve_field(heap, id, index, field);
 
-	entry = layout ? fields_of(heap, layout, &count) : NULL;
-	if (index >= count)
-		return uo_fail(-ENOENT,
-			       layout ? "there is no such field" : "there is no such layout");
-	entry += index;
-	*field = (struct uo_field){
-		.entry = entry,
-		.layout = id,
-		.index = index,
-		.kind = entry->kind,
-		.flags = entry->flags | (holds_statics(layout) ? UO_FIELD_STATIC : 0),
-		.count = entry->count,
-		.offset_ = entry->offset,
-		.end_ = entry->offset + entry->count * uo_kind_size(entry->kind),
-		.depth_ = layout->depth,
-		.codes_ = uo_kind_codes(id, entry->kind, !entry->count),
-	};
-	return 0;
+	if (!error && holds_statics(layout_at(heap, id)))
+		field->flags |= UO_FIELD_STATIC;
+	return error;
 }
 
 static bool find_own(const struct uo_heap *heap, uint32_t id, const char *name,

@@ -219,10 +219,10 @@ static int sleep_or_wake(struct fuzz *f, int fd)
 	if (byte(f) % 2)
 		return uo_device_call(fd, byte(f) % 2 ? UO_IOC_WAKE : UO_IOC_SLEEPERS,
 				      &(struct uo_wake_args){ offset, number(f, 2), number(f, 1) });
-	return uo_device_call(fd, UO_IOC_SLEEP,
-			      &(struct uo_sleep_args){ offset, number(f, 2), byte(f),
-						       4 + 4 * number(f, 2),
-						       uo_deaths(f->reader) ^ number(f, 1), address });
+	return uo_device_call(
+		fd, UO_IOC_SLEEP,
+		&(struct uo_sleep_args){ offset, number(f, 2), byte(f), 4 + 4 * number(f, 2),
+					 uo_deaths(f->reader) ^ number(f, 1), address });
 }
 
 /* Writes over a header, a length, a hint or any other granted word. */

@@ -160,8 +160,10 @@ TEST_F(word, bad_words)
 	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_SLEEP, sleep, bad.offset += bad.size / 2);
 	REFUSED_IOCTL(heap, ENXIO, fd, UO_IOC_SLEEP, sleep, bad.offset = end);
 	REFUSED_IOCTL(heap, ENXIO, fd, UO_IOC_SLEEP, sleep, bad.offset += 1ULL << 48);
-	REFUSED_IOCTL(heap, ETIMEDOUT, fd, UO_IOC_SLEEP, sleep, bad.address = (uintptr_t)self->word);
-	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_SLEEP, sleep, bad.address = (uintptr_t)self->word + 2);
+	REFUSED_IOCTL(heap, ETIMEDOUT, fd, UO_IOC_SLEEP, sleep,
+		      bad.address = (uintptr_t)self->word);
+	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_SLEEP, sleep,
+		      bad.address = (uintptr_t)self->word + 2);
 	REFUSED_IOCTL(heap, EFAULT, fd, UO_IOC_SLEEP, sleep, bad.address = (uintptr_t)BAD_POINTER);
 	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_WAKE, wake, bad.reserved = 1);
 	REFUSED_IOCTL(heap, EINVAL, fd, UO_IOC_WAKE, wake, bad.offset++);
