@@ -239,7 +239,7 @@ static int make_series(struct uo_heap *heap, const char *text, struct series *se
 	uo_inject("metric.create.checked");
 	result = create(heap, text, &series->spec, &ref);
 	uo_inject("metric.create.series");
-	return result >= 0 || result == -EEXIST ? -ESTALE : result;
+	return result >= 0 || result == -EPROTOTYPE ? -ESTALE : result;
 }
 
 static bool is_plain_counter(struct uo_heap *heap, uo_ref ref)

@@ -337,6 +337,17 @@ TEST_F(metrics, a_dead_makers_stray_blocks_no_other_type)
 	}
 }
 
+TEST_F(metrics, a_maker_evicts_a_stray_that_comes_at_the_last_moment)
+{
+	pid_t maker = SPAWN(inject("metric.create.checked", 1, SIGSTOP);
+			    MUST(!uo_gauge_set(uo_gauge(self->heap, "m", A), 5)));
+
+	ASSERT_EQ(reap(maker), STOPPED);
+	ASSERT_TRUE(uo_counter(self->heap, "m{k=\"a\"}").ref);
+	resume(maker);
+	EXPECT_TRUE(value_of(self->heap, "m", A) == 5);
+}
+
 TEST_F(metrics, a_counter_that_has_counted_is_no_stray)
 {
 	ASSERT_TRUE(uo_gauge(self->heap, "m", B).ref);
