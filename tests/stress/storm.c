@@ -162,6 +162,7 @@ static bool strike(void)
 static void round_of(unsigned long kills)
 {
 	unsigned int seat;
+	uo_ref ref;
 
 	for (seat = 0; seat < SEATS; seat++)
 		spawn(seat);
@@ -180,6 +181,9 @@ static void round_of(unsigned long kills)
 		bury(seat);
 	EVENTUALLY(stat_of(auditor.heap).nr_clients == 1);
 	settle(auditor.heap);
+	/* A trim would free these too, and hide that the module had not. */
+	for (ref = UO_NULL; (ref = uo_next_object(auditor.heap, ref));)
+		MUST(!uo_is_doomed(auditor.heap, ref));
 	audit_all(&auditor);
 	MUST(uo_trim(auditor.heap) >= 0);
 }
