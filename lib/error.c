@@ -8,7 +8,7 @@
 #define MESSAGE_SIZE 512
 
 static _Thread_local char buffer[MESSAGE_SIZE];
-static _Thread_local const char *message = "no error";
+static _Thread_local const char *message = "no error"; /* null until buffer is escaped */
 
 const char *uo_meaning(int error)
 {
@@ -65,29 +65,40 @@ static int printable(const unsigned char *text)
 
 int uo_fail(int error, const char *format, ...)
 {
-	char raw[MESSAGE_SIZE], *to = buffer;
-	const unsigned char *from = (unsigned char *)raw;
+	char raw[MESSAGE_SIZE];
 	va_list args;
 
 	if (format) {
 		va_start(args, format);
 		vsnprintf(raw, sizeof(raw), format, args);
 		va_end(args);
-		while (*from && to + sizeof("\\xff") <= buffer + sizeof(buffer)) {
-			int length = printable(from);
-
-			to = length ? mempcpy(to, from, length) :
-				      to + sprintf(to, "\\x%02x", *from);
-			from += length ?: 1;
-		}
-		*to = '\0';
+		strcpy(buffer, raw);
 	}
-	message = format ? buffer : uo_meaning(error);
+	message = format ? NULL : uo_meaning(error);
 	errno = -error;
 	return error;
 }
 
+static void escape_buffer(void)
+{
+	char raw[MESSAGE_SIZE], *to = buffer;
+	const unsigned char *from = (unsigned char *)strcpy(raw, buffer);
+
+	while (*from && to + sizeof("\\xff") <= buffer + sizeof(buffer)) {
+		int length = printable(from);
+
+		to = length ? mempcpy(to, from, length) : to + sprintf(to, "\\x%02x", *from);
+		from += length ?: 1;
+	}
+	*to = '\0';
+}
+
+/* Most failures, such as a look-up that finds nothing, are never asked about. */
 const char *uo_error(void)
 {
+	if (!message) {
+		escape_buffer();
+		message = buffer;
+	}
 	return message;
 }
