@@ -153,13 +153,11 @@ SCALED(clients)
 
 ROW(register_10k, registering, registering_tenth, TENTH, 0.5, .size = 10000);
 ROW(names_create_1m, creating, creating_tenth, TENTH, 0.5, .size = 1000000);
-ROW(names_find_1m, finding, finding_tenth, TENTH ", which fit in the cache", 0, .size = 1000000);
+ROW(names_find_1m, finding, finding_tenth, TENTH, 0, .size = 1000000);
 ROW(names_list_1m, listing, listing_tenth, TENTH, 0.5, .size = 1000000);
-ROW(names_delete_1m, deleting, deleting_tenth, TENTH ", which fit in the cache", 0,
-    .size = 1000000);
+ROW(names_delete_1m, deleting, deleting_tenth, TENTH, 0, .size = 1000000);
 ROW(objects_10m, filling, filling_tenth, TENTH, 0.5, .size = 10000000);
-ROW(objects_replace_1m, replacing, replacing_tenth, TENTH ", which fit in the cache", 0,
-    .size = 1000000);
+ROW(objects_replace_1m, replacing, replacing_tenth, TENTH, 0, .size = 1000000);
 ROW(clients_1k, clients, clients_tenth, TENTH, 0.5, .size = 1000);
 
 static void arrays_work(void *state, unsigned int id, uint64_t count)
