@@ -85,14 +85,13 @@ static uint32_t capacity_of(struct uo_heap *heap, uo_ref ref, uint32_t layout)
 	const size_t entry = sizeof(struct uo_undo_refs_) + sizeof(struct uo_undo_bits_);
 	struct uo_lock_state_ *state;
 	struct uo_field refs;
-	uint64_t offset;
 
 	/* Look before uo_deref(), which would register the layout in a heap that has no locks. */
 	if (uo_layout_find(heap, BASE_LAYOUT) < 0)
 		return 0;
 	state = uo_deref(heap, uo_lock_state_, ref);
 	if (!state || uo_field_at(heap, layout, 0, &refs) || refs.count > 2 * UO_LOCK_MAX_STORES ||
-	    !uo_object_at(heap, state, sizeof(*state) + refs.count / 2 * entry, &offset))
+	    !uo_object_at(heap, state, sizeof(*state) + refs.count / 2 * entry, NULL))
 		return 0;
 	return refs.count / 2;
 }

@@ -40,7 +40,7 @@ static char *put_hex(char *to, uint64_t value)
 	return to;
 }
 
-/* A read names every client's share: printf would triple its cost. */
+/* A read names every client's share, so this avoids printf. */
 static const char *share_name(uint64_t salt, uo_token token, char name[SHARE_NAME_SIZE])
 {
 	char *end = put_hex(stpcpy(name, SHARE_PREFIX), salt);

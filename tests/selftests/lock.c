@@ -145,9 +145,10 @@ TEST_F(lock, deadline_and_signal_end_a_wait)
 
 	ASSERT_EQ(0, uo_lock(self->lock, UO_NOW));
 	IN_CHILD({
-		uo_deadline deadline = uo_after(30 * MS);
+		uint64_t start = now();
 
-		MUST(uo_lock(self->lock, deadline) == -ETIMEDOUT && uo_expired(deadline));
+		MUST(uo_lock(self->lock, uo_after(30 * MS)) == -ETIMEDOUT);
+		MUST(now() - start >= 30 * MS);
 	});
 
 	EXPECT_EQ(0, reap(SPAWN({
