@@ -6,6 +6,8 @@
 #   make help           the rest
 
 O ?= build
+# One spelling, as each object's list of headers is kept under the path that it was built by.
+override O := $(patsubst $(CURDIR)/%,%,$(O))
 KDIR ?= /lib/modules/$(shell uname -r)/build
 VERSION := $(shell sed -n 's/.*UO_VERSION "\(.*\)"/\1/p' uapi/unsafeobj/ioctl.h)
 export O
